@@ -1,0 +1,3 @@
+from liftproof.cli import main
+
+raise SystemExit(main())

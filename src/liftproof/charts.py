@@ -1,0 +1,72 @@
+"""A chart's content as data, so that matplotlib and the HTML pages draw the same thing."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from liftproof.errors import InputError
+
+# Okabe and Ito's palette, which stays distinct under colour blindness.
+PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+REFERENCE_COLOUR = "#666666"
+
+
+@dataclass(frozen=True)
+class Series:
+    """One curve. `low` and `high` are a band around a line, or bars around points."""
+
+    label: str
+    x: np.ndarray
+    y: np.ndarray
+    low: np.ndarray | None = None
+    high: np.ndarray | None = None
+    style: Literal["line", "points", "reference"] = "line"
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    x_label: str
+    y_label: str
+    series: tuple[Series, ...]
+    x_scale: Literal["linear", "log", "logit"] = "linear"
+    y_scale: Literal["linear", "log", "logit"] = "linear"
+
+    def colours(self, taken: int = 0) -> list[str]:
+        """A colour for each series, after `taken` palette colours. References are grey."""
+        colours = []
+        for series in self.series:
+            is_reference = series.style == "reference"
+            colours.append(REFERENCE_COLOUR if is_reference else PALETTE[taken % len(PALETTE)])
+            taken += not is_reference
+        return colours
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw on matplotlib axes, over whatever they hold, and return them."""
+        ax = pyplot().subplots(layout="constrained")[1] if ax is None else ax
+        taken = len({line.get_color() for line in ax.lines} & set(PALETTE))
+        for series, colour in zip(self.series, self.colours(taken), strict=True):
+            line = {"line": "-", "points": "o", "reference": "--"}[series.style]
+            ax.plot(series.x, series.y, line, color=colour, label=_literal(series.label))
+            if series.low is not None and series.style == "points":
+                ax.vlines(series.x, series.low, series.high, color=colour)
+            elif series.low is not None:
+                ax.fill_between(series.x, series.low, series.high, color=colour, alpha=0.15, lw=0)
+        ax.set(xscale=self.x_scale, yscale=self.y_scale, title=_literal(self.title))
+        ax.set(xlabel=_literal(self.x_label), ylabel=_literal(self.y_label))
+        ax.legend(frameon=False)
+        return ax
+
+
+def pyplot() -> Any:
+    try:
+        import matplotlib.pyplot
+    except ImportError as error:
+        raise InputError("Plots need matplotlib: pip install matplotlib") from error
+    return matplotlib.pyplot
+
+
+def _literal(text: str) -> str:
+    """Matplotlib reads text between dollar signs as mathematics."""
+    return text.replace("$", r"\$")

@@ -1,0 +1,60 @@
+"""How numeric loops are compiled and spread over threads."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numba
+from numba.core import event
+
+from liftproof.errors import InputError
+from liftproof.progress import note
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def kernel(function: F) -> F:
+    """Compile on first use, cache on disk and release the GIL, so that plain threads scale."""
+    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Threads to use. None and -1 mean every core that NUMBA_NUM_THREADS allows."""
+    cores = int(numba.config.NUMBA_NUM_THREADS or os.cpu_count() or 1)
+    if n_jobs == 0:
+        raise InputError("n_jobs is 0. Give a number of threads, or -1 for all cores.")
+    return cores if n_jobs is None else n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
+
+
+def in_threads(work: Callable[[T], R], items: Iterable[T], n_jobs: int | None = None) -> list[R]:
+    """`work` on each item, results in order. Ctrl-C drops the items not yet started."""
+    items = list(items)
+    threads = min(thread_count(n_jobs), len(items))
+    if threads <= 1:
+        return [work(item) for item in items]
+    pool = ThreadPoolExecutor(threads)
+    try:
+        return list(pool.map(work, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+class _CompileNotice(event.Listener):
+    """Explains the pause of a first run. Numba sends no such event when it loads its cache."""
+
+    told = False
+
+    def on_start(self, started: event.Event) -> None:
+        module = started.data["dispatcher"].py_func.__module__
+        if not self.told and module.startswith("liftproof"):
+            self.told = True
+            note("Compiling numeric kernels for this machine. Later runs skip this wait.")
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

@@ -1,0 +1,24 @@
+"""The one error that bad input raises, and phrases for its messages."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """A refusal. The message names the cause and the remedy."""
+
+
+def listing(values: Iterable[object], most: int = 12) -> str:
+    """Quote the first `most` values and count the rest."""
+    items = [repr(str(value)[:60]) for value in values]
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + rest
+
+
+def suggestion(name: str, candidates: Iterable[str]) -> str:
+    """A sentence offering the candidate nearest to a misspelt name, or listing them all."""
+    by_folded = {candidate.casefold(): candidate for candidate in candidates}
+    nearest = get_close_matches(name.casefold(), by_folded, n=1)
+    if nearest:
+        return f"Did you mean {by_folded[nearest[0]]!r}?"
+    return f"Choose from {listing(by_folded.values(), 30)}."

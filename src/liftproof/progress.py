@@ -1,0 +1,40 @@
+"""Progress of long steps, on standard error. Quick steps stay silent."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from liftproof.wording import printable
+
+PATIENCE_SECONDS = 2.0
+
+
+def note(message: str) -> None:
+    if not os.environ.get("LIFTPROOF_QUIET"):
+        print(printable(message), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def step(label: str, total: int = 0) -> Iterator[Callable[[int], None]]:
+    """Name a step once it has run for a while. Call the yielded function as units finish."""
+    timer = threading.Timer(PATIENCE_SECONDS, note, [f"{label} ..."])
+    lock = threading.Lock()
+    done, shown = 0, time.monotonic()
+
+    def advance(count: int) -> None:
+        nonlocal done, shown
+        with lock:
+            done += count
+            if done < total and time.monotonic() - shown > 2 * PATIENCE_SECONDS:
+                shown = time.monotonic()
+                note(f"{label}: {done:,} of {total:,}")
+
+    timer.daemon = True
+    timer.start()
+    try:
+        yield advance
+    finally:
+        timer.cancel()

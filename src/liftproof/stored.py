@@ -1,0 +1,134 @@
+"""Stored files: strict, versioned, checksummed JSON, written atomically."""
+
+import hashlib
+import json
+import math
+import os
+import secrets
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from liftproof.errors import InputError
+
+T = TypeVar("T")
+PathLike = str | os.PathLike[str]
+
+MAX_BYTES = 256 * 2**20
+_NON_FINITE = {"inf": "Infinity", "-inf": "-Infinity", "nan": "NaN"}
+
+
+def plain(value: Any) -> Any:
+    """`value` as strict JSON data. Non-finite numbers become strings that `float` reads back."""
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else _NON_FINITE[str(float(value))]
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if hasattr(value, "tolist"):
+        return plain(value.tolist())
+    if hasattr(value, "to_dict"):
+        return plain(value.to_dict())
+    if is_dataclass(value):
+        return plain_fields(value)
+    raise TypeError(f"{type(value).__name__} cannot be stored as JSON")
+
+
+def plain_fields(record: Any) -> dict[str, Any]:
+    """A dataclass's public fields as strict JSON data: the usual body of a `to_dict`."""
+    names = (field.name for field in fields(record) if not field.name.startswith("_"))
+    return {name: plain(getattr(record, name)) for name in names}
+
+
+def digest(value: Any) -> str:
+    """SHA-256 of the canonical JSON of `value`."""
+    text = json.dumps(plain(value), sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` only if the block finishes."""
+    target = Path(path)
+    scratch = target.parent / f".{secrets.token_hex(6)}.{target.name}"
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield scratch
+            with scratch.open("rb+") as written:
+                os.fsync(written.fileno())
+            scratch.replace(target)
+        finally:
+            scratch.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot write {target}: {error.strerror or error}.") from error
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def read_text(path: PathLike) -> str:
+    try:
+        if Path(path).stat().st_size > MAX_BYTES:
+            raise InputError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB for such a file.")
+        return Path(path).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Is it the right file?") from error
+
+
+def parse_json(text: str, source: str) -> Any:
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise InputError(f"{source} is nested too deeply to be read.") from None
+    except ValueError as error:
+        raise InputError(f"{source} is not valid JSON ({error}). Was it cut short?") from error
+
+
+def seal(schema: str, version: int, body: Mapping[str, Any]) -> dict[str, Any]:
+    """`body` with its schema, its version and a checksum that exposes later edits."""
+    document = {"schema": f"liftproof.{schema}", "version": version, **plain(body)}
+    return {**document, "checksum": digest(document)}
+
+
+def unseal(
+    document: Any, schema: str, version: int, build: Callable[[dict[str, Any]], T], source: str
+) -> T:
+    """Check a sealed document and `build` an object from it. Any damage is an `InputError`."""
+    if not isinstance(document, dict) or document.get("schema") != f"liftproof.{schema}":
+        raise InputError(f"{source} does not hold a liftproof {schema}.")
+    if document.get("version") not in range(1, version + 1):
+        raise InputError(
+            f"{source} has format version {document.get('version')!r}; this release reads up to "
+            f"{version}. Upgrade liftproof."
+        )
+    try:
+        content = {key: value for key, value in document.items() if key != "checksum"}
+        if digest(content) != document.get("checksum"):
+            raise InputError(f"{source} was edited or damaged after saving. Restore the original.")
+        return build(content)
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError) as e:
+        raise InputError(f"{source} is damaged ({e!r}). Restore the original.") from e
+
+
+def dumps(document: Any) -> str:
+    return json.dumps(plain(document), indent=1, allow_nan=False) + "\n"
+
+
+def save(path: PathLike, schema: str, version: int, body: Mapping[str, Any]) -> None:
+    write_text(path, dumps(seal(schema, version, body)))
+
+
+def load(path: PathLike, schema: str, version: int, build: Callable[[dict[str, Any]], T]) -> T:
+    return unseal(parse_json(read_text(path), str(path)), schema, version, build, str(path))
