@@ -1,9 +1,8 @@
 """How numeric loops are compiled and spread over threads."""
 
-import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
@@ -18,12 +17,12 @@ R = TypeVar("R")
 
 def kernel(function: F) -> F:
     """Compile on first use, cache on disk and release the GIL, so that plain threads scale."""
-    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
 def thread_count(n_jobs: int | None) -> int:
     """Threads to use. None and -1 mean every core that NUMBA_NUM_THREADS allows."""
-    cores = int(numba.config.NUMBA_NUM_THREADS or os.cpu_count() or 1)
+    cores = int(vars(numba.config)["NUMBA_NUM_THREADS"])
     if n_jobs == 0:
         raise InputError("n_jobs is 0. Give a number of threads, or -1 for all cores.")
     return cores if n_jobs is None else n_jobs if n_jobs > 0 else max(1, cores + 1 + n_jobs)
