@@ -1,0 +1,70 @@
+"""What a benchmark is made of, and how one is timed.
+
+A `bench_*.py` module lists its `CASES`. Run one module directly, or all through `run.py`.
+"""
+
+import resource
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+Job = Callable[[], object]
+
+
+@dataclass(frozen=True)
+class Case:
+    """`prepare(rows)` builds the input, untimed, and returns jobs by name.
+
+    Ours is named "liftproof" and the others are peers. A peer that is not installed is left out.
+    A job that must time itself, such as a peer in another language, returns `Seconds`.
+    """
+
+    name: str
+    sizes: tuple[int, ...]
+    prepare: Callable[[int], Mapping[str, Job]]
+
+
+class Seconds(float):
+    """A duration that a job measured for itself."""
+
+
+def command(*arguments: object) -> Job:
+    """A job that runs the command line in a fresh process."""
+    line = [sys.executable, "-m", "liftproof", *map(str, arguments)]
+    return lambda: subprocess.run(line, check=True, capture_output=True)
+
+
+def cpu_seconds(job: Job) -> float:
+    """CPU time of one call, child processes included."""
+
+    def used() -> float:
+        children = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return time.process_time() + children.ru_utime + children.ru_stime
+
+    before = used()
+    result = job()
+    return float(result) if isinstance(result, Seconds) else used() - before
+
+
+def timings(job: Job, patience: float = 2.0) -> list[float]:
+    """Times of up to seven calls, the cold one first, stopping once `patience` is used up."""
+    times = [cpu_seconds(job)]
+    while len(times) < 7 and sum(times) < patience:
+        times.append(cpu_seconds(job))
+    return times
+
+
+def main(cases: list[Case]) -> None:
+    """Print the best time of each job, for the cases whose name holds the first argument."""
+    for case in cases:
+        if sys.argv[1:] and sys.argv[1] not in case.name:
+            continue
+        for rows in case.sizes:
+            jobs = dict(case.prepare(rows))
+            jobs["liftproof"]()
+            ours = min(timings(jobs.pop("liftproof")))
+            peers = {name: min(timings(job)) for name, job in jobs.items()}
+            ratios = "".join(f"; {name} {t:.3g} s ({t / ours:.1f}x)" for name, t in peers.items())
+            print(f"{case.name}, {rows:,} rows: {ours:.3g} s{ratios}", flush=True)
