@@ -1,0 +1,207 @@
+"""A tested hypothesis, and how it reads."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from liftproof.stored import plain_fields
+from liftproof.wording import number, text_table
+
+Alternative = Literal["greater", "less", "two-sided"]
+SIDES: dict[str, int] = {"greater": 1, "less": -1, "two-sided": 0}
+UNBOUNDED = (-math.inf, math.inf)
+_MIRRORED: dict[str, Alternative] = {"greater": "less", "less": "greater", "two-sided": "two-sided"}
+
+
+@dataclass(frozen=True, repr=False)
+class Claim:
+    """One hypothesis and its verdict. `rejected` means that its alternative is certified.
+
+    The quantity is, by `kind`: the average effect of `arm` over `versus` in `node` ("effect"); the
+    right child's effect minus the left's ("heterogeneity"); or a rule's gain over giving everyone
+    `versus`, net of costs, per row of the population ("policy"). All are in outcome units.
+    `reportable_bound` is covered by the guarantee; `estimate`, `stderr` and `raw_endpoint` are not.
+    """
+
+    kind: Literal["effect", "heterogeneity", "policy", "custom"]
+    node: str
+    pvalue: float
+    children: tuple[str, ...] = ()
+    arm: str | None = None
+    versus: str | None = None
+    alternative: Alternative = "two-sided"
+    threshold: float = 0.0
+    estimate: float | None = None
+    stderr: float | None = None
+    df: float | None = None
+    level: float = 0.0
+    rejected: bool = False
+    depth: int = 0
+    tier: int = 1  # position in the tree of hypotheses, the root being 1
+    reportable_bound: tuple[float, float] = UNBOUNDED
+    raw_endpoint: float | None = None
+    lower_is_better: bool = False
+    what_if: bool = False  # from a second look at the same rows, so never certified
+
+    @property
+    def left(self) -> str | None:
+        return self.children[0] if len(self.children) == 2 else None
+
+    @property
+    def right(self) -> str | None:
+        return self.children[1] if len(self.children) == 2 else None
+
+    @property
+    def certified(self) -> bool:
+        return self.rejected and not self.what_if
+
+    @property
+    def bound(self) -> float | None:
+        """The finite end of `reportable_bound`."""
+        return next((end for end in self.reportable_bound if math.isfinite(end)), None)
+
+    @property
+    def favourable(self) -> bool:
+        """Whether the alternative is the good side of the threshold."""
+        return self.alternative == ("less" if self.lower_is_better else "greater")
+
+    def mirrored(self) -> "Claim":
+        """The same claim about the negated outcome."""
+        low, high = self.reportable_bound
+        return replace(
+            self,
+            alternative=_MIRRORED[self.alternative],
+            threshold=0 - self.threshold,
+            estimate=None if self.estimate is None else -self.estimate,
+            raw_endpoint=None if self.raw_endpoint is None else -self.raw_endpoint,
+            reportable_bound=(0 - high, 0 - low),
+            lower_is_better=not self.lower_is_better,
+        )
+
+    def sentence(self, show: Callable[..., str] = number) -> str:
+        """The claim in words. `show(value, rounding=...)` writes an amount of the outcome."""
+        words = {
+            "effect": self._effect_sentence,
+            "heterogeneity": self._heterogeneity_sentence,
+            "policy": self._policy_sentence,
+            "custom": lambda _: f"{'Shown' if self.rejected else 'Not settled'}: {self.node}.",
+        }[self.kind](show)
+        return f"What-if, not certified: {words}" if self.what_if else words
+
+    def bound_words(self, show: Callable[..., str] = number) -> str:
+        """Such as "at least 2.5", rounded outward so that it stays true. Empty if unbounded."""
+        if self.bound is None:
+            return ""
+        if self.alternative == "greater":
+            return f"at least {show(self.bound, rounding=math.floor)}"
+        return f"at most {show(self.bound, rounding=math.ceil)}"
+
+    def _effect_sentence(self, show: Callable[..., str]) -> str:
+        effect = f"effect of {self.arm} against {self.versus}" if self.arm else "effect"
+        if not self.rejected:
+            return f"Not settled for {self.node}; {self._limit(f'the {effect}', show)}."
+        if self.alternative == "two-sided":
+            return f"For {self.node} the {effect} is not {show(self.threshold)}."
+        if self.threshold == 0:
+            subject = f"Against {self.versus}, {self.arm}" if self.arm else "Treatment"
+            return f"{subject} {'helps' if self.favourable else 'hurts'} {self.node} on average."
+        greater = self.alternative == "greater"
+        threshold = show(self.threshold, rounding=math.floor if greater else math.ceil)
+        relation = "more" if greater else "less"
+        return f"For {self.node} the average {effect} is {relation} than {threshold}."
+
+    def _heterogeneity_sentence(self, show: Callable[..., str]) -> str:
+        to_arm = f" to {self.arm}" if self.arm else ""
+        groups = [f"[{child}]" for child in self.children]
+        if self.alternative == "two-sided":
+            together = f"{', '.join(groups[:-1])} and {groups[-1]}"
+            if self.rejected:
+                return f"{together} respond differently{to_arm}."
+            return f"No gap shown in how {together} respond{to_arm}."
+        left, right = groups
+        if not self.rejected:
+            gap = self._limit(f"{right} minus {left}", show)
+            return f"No gap shown in the response{to_arm}; {gap}."
+        more, less = (right, left) if self.favourable else (left, right)
+        return f"{more} responds better{to_arm} than {less}."
+
+    def _policy_sentence(self, show: Callable[..., str]) -> str:
+        difference = self._limit("its net effect per row", show)
+        verdict = "beats" if self.rejected else "is not shown to beat"
+        return f"The rule [{self.node}] {verdict} {self.versus} for everyone; {difference}."
+
+    def _limit(self, subject: str, show: Callable[..., str]) -> str:
+        return (
+            f"{subject} is {self.bound_words(show)}"
+            if self.bound is not None
+            else (f"there is no bound on {subject}")
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain_fields(self)
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Claim":
+        low, high = map(float, stored["reportable_bound"])
+        tuples = {"children": tuple(stored["children"]), "reportable_bound": (low, high)}
+        return cls(**{**stored, **tuples})
+
+    def __repr__(self) -> str:
+        return f"<Claim p={self.pvalue:.2g} level={self.level:.2g}: {self.sentence()}>"
+
+
+class Claims(tuple[Claim, ...]):
+    """Every hypothesis of one test, parents first. Prints as a table."""
+
+    def __new__(cls, claims: Iterable[Claim] = ()) -> "Claims":
+        return super().__new__(cls, claims)
+
+    @property
+    def claims(self) -> "Claims":
+        return self
+
+    def certified(self) -> "Claims":
+        return Claims(claim for claim in self if claim.certified)
+
+    def surviving_splits(self) -> set[str]:
+        """The nodes whose split belongs in a report: some group below them is decided otherwise."""
+        children = {c.node: c.children for c in self if c.kind == "heterogeneity"}
+        decided: dict[str, set[tuple[str | None, str]]] = {}
+        for claim in self:
+            if claim.kind == "effect" and claim.rejected and claim.alternative != "two-sided":
+                decided.setdefault(claim.node, set()).add((claim.arm, claim.alternative))
+        below: dict[str, set[tuple[str | None, str]]] = {}
+        for node in reversed(children):
+            below[node] = set().union(
+                *(decided.get(child, set()) | below.get(child, set()) for child in children[node])
+            )
+        reached = set(children).difference(*children.values())
+        for node in children:
+            if node in reached and below[node] - decided.get(node, set()):
+                reached.update(children[node])
+            else:
+                reached.discard(node)
+        return reached & set(children)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"claims": [claim.to_dict() for claim in self]}
+
+    def __repr__(self) -> str:
+        header = ("kind", "group", "arm", "tests", "estimate", "p", "level", "verdict", "bound")
+        signs = {"greater": ">", "less": "<", "two-sided": "!="}
+        rows = [
+            (
+                claim.kind,
+                claim.node,
+                claim.arm or "",
+                f"{signs[claim.alternative]} {number(claim.threshold)}",
+                "" if claim.estimate is None else number(claim.estimate),
+                f"{claim.pvalue:.2g}",
+                f"{claim.level:.2g}",
+                "certified" if claim.certified else "what-if" if claim.what_if else "not shown",
+                claim.bound_words() or "none",
+            )
+            for claim in self
+        ]
+        return text_table(header, rows, left=3)

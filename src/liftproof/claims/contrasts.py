@@ -1,0 +1,115 @@
+"""Welch tests and bounds for batches of contrasts between cell means."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+from liftproof.claims.guard import Guard
+
+
+@dataclass(frozen=True)
+class Parts:
+    """An outcome as non-negative parts, in the last axis: what lies above a pivot, then below.
+
+    A yes/no outcome has one part, its rate, and `step` is the gap between its two values.
+    """
+
+    mean: np.ndarray
+    variance: np.ndarray  # of the mean
+    dispersion: np.ndarray
+    step: float | None = None
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Means of groups of rows, with their variances and effective numbers of independent units."""
+
+    mean: np.ndarray
+    variance: np.ndarray  # of the mean
+    units: np.ndarray
+    parts: Parts | None = None  # None: plain Welch
+    clustered: bool = False
+    covariance: np.ndarray | None = None  # between the flattened cells, where clusters span them
+
+    def contrast(self, cells: Any, coefficient: Any) -> "Contrast":
+        """One contrast for each row of `cells`, which holds flat positions in these arrays."""
+        cells = np.asarray(cells, dtype=np.intp)
+        coefficient = np.broadcast_to(np.asarray(coefficient, dtype=float), cells.shape)
+        used = coefficient != 0
+        units = np.where(used, self.units.ravel()[cells], np.inf)
+        # Fewer than two units show no spread. Unequal ones count for a little under their number.
+        testable = (units > 1.5).all(1)
+        units = np.maximum(units, 1.5)
+        terms = coefficient**2 * self.variance.ravel()[cells]
+        variance = terms.sum(1)
+        if self.clustered:
+            df = units.min(1) - 1
+        else:
+            shares = terms / variance.clip(1e-300)[:, None]
+            df = 1 / (shares**2 / (units - 1)).sum(1).clip(1e-300)
+        if self.covariance is not None:
+            block = self.covariance[cells[:, :, None], cells[:, None, :]]
+            joint = np.einsum("ha,hab,hb->h", coefficient, block, coefficient)
+            variance = np.where(joint > 1e-12 * variance, joint, 0)
+        guard = None
+        if self.parts is not None:
+            guard = _guard(self.parts, cells, coefficient, units)
+            testable &= guard.observed > 0
+            guard = replace(guard, observed=np.where(testable, guard.observed, 1))
+        estimate = (coefficient * self.mean.ravel()[cells]).sum(1)
+        return Contrast(estimate, np.where(testable, variance, 0), df, guard)
+
+
+def _guard(parts: Parts, cells: np.ndarray, coefficient: np.ndarray, units: np.ndarray) -> Guard:
+    count = parts.mean.shape[-1]
+    mean, variance, dispersion = (
+        array.reshape(-1, count)[cells] for array in (parts.mean, parts.variance, parts.dispersion)
+    )
+    signed = coefficient[..., None] * (np.array([1.0, -1.0])[:count] * (parts.step or 1))
+    dispersion = np.where(signed != 0, dispersion, 0)
+    pace = dispersion.max(1, keepdims=True) if parts.step is None else np.ones(1)
+    terms = (signed, units[..., None], mean, dispersion, pace)
+    shape = (len(cells), cells.shape[1] * count)
+    signed_terms, counts, means, dispersions, paces = (
+        np.broadcast_to(term, mean.shape).reshape(shape) for term in terms
+    )
+    observed = (signed**2 * variance).sum((1, 2))
+    return Guard(signed_terms, counts, means, dispersions, paces, observed, parts.step is not None)
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """A batch of estimates. One with zero variance cannot be tested: p = 1 and no bound.
+
+    A `side` is +1 to show "greater" with a lower bound, -1 for "less", and 0 for two-sided.
+    """
+
+    estimate: np.ndarray
+    variance: np.ndarray
+    df: np.ndarray
+    guard: Guard | None
+
+    def __getitem__(self, rows: Any) -> "Contrast":
+        guard = None if self.guard is None else self.guard[rows]
+        return Contrast(self.estimate[rows], self.variance[rows], self.df[rows], guard)
+
+    def statistic(self, threshold: Any) -> np.ndarray:
+        distance = self.estimate - threshold
+        factor = 1 if self.guard is None else self.guard.inflation_at(distance)
+        return distance / np.sqrt(np.where(self.variance > 0, self.variance * factor, np.inf))
+
+    def pvalue(self, threshold: Any, side: Any) -> np.ndarray:
+        t = self.statistic(threshold)
+        p = np.where(side == 0, 2 * stdtr(self.df, -np.abs(t)), stdtr(self.df, -side * t))
+        return np.where(self.variance > 0, p, 1.0)
+
+    def margin(self, level: Any, side: Any) -> np.ndarray:
+        """The distance from each estimate to its one-sided bound; infinite where there is none."""
+        exists = (self.variance > 0) & (np.asarray(level) > 0)
+        margin = -stdtrit(self.df, np.where(exists, level, 0.25)) * np.sqrt(self.variance)
+        if self.guard is not None:
+            side = np.broadcast_to(side, margin.shape)
+            margin = margin * np.sqrt(self.guard.inflation_at_bound(side, margin))
+        return np.where(exists & np.isfinite(margin), margin, np.inf)
