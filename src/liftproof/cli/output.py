@@ -1,9 +1,40 @@
-"""What the commands share: lists in one option, and the two forms of output."""
+"""What the commands share: lists in one option, the options on files, and the two forms of output."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from cyclopts import Parameter
 
 from liftproof import stored
 from liftproof.wording import printable
+
+if TYPE_CHECKING:
+    from liftproof.table import File
+
+
+@Parameter(name="*", group="Reading the file")
+@dataclass(frozen=True, kw_only=True)
+class FileOptions:
+    """A command takes `reading: FileOptions = FILE_DEFAULTS` and reads `reading.file(data)`."""
+
+    decimal: Annotated[
+        Literal[".", ","] | None, Parameter(help="The decimal mark, where 1,234 reads two ways.")
+    ] = None
+    dates: Annotated[
+        Literal["dmy", "mdy"] | None, Parameter(help="Day or month first, as in 01/02/2024.")
+    ] = None
+    sheet: Annotated[str | None, Parameter(help="The workbook's sheet to read.")] = None
+    text: Annotated[
+        str | None, Parameter(help="Columns to read as labels, though they look like numbers.")
+    ] = None
+
+    def file(self, path: stored.PathLike) -> "File":
+        from liftproof.table import File
+
+        return File(path, self.decimal, self.dates, self.sheet, names(self.text))
+
+
+FILE_DEFAULTS = FileOptions()
 
 
 def names(option: str | None) -> list[str]:

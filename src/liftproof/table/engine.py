@@ -1,0 +1,58 @@
+"""The embedded DuckDB engine, and users' text as SQL text."""
+
+import glob
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+
+from liftproof.errors import InputError
+
+Connection = duckdb.DuckDBPyConnection
+Relation = duckdb.DuckDBPyRelation
+
+
+def connect(scratch: Path | None = None) -> Connection:
+    """A private connection that downloads nothing and spills only into `scratch`."""
+    connection = duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "python_enable_replacements": False,
+            "temp_directory": str(scratch / "spill") if scratch else "",
+        }
+    )
+    connection.execute("SET enable_progress_bar = false")
+    return connection
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+
+
+def literals(texts: Iterable[str]) -> str:
+    return ", ".join(map(literal, texts))
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""').replace("\0", "") + '"'
+
+
+def path_literal(path: Path) -> str:
+    """DuckDB would expand a * or [ in a file's name."""
+    return literal(glob.escape(str(path.absolute())))
+
+
+@contextmanager
+def refusing(action: str) -> Iterator[None]:
+    """Turn the engine's complaints about data and files into an `InputError`."""
+    try:
+        yield
+    except duckdb.InterruptException:
+        raise KeyboardInterrupt from None
+    except (duckdb.Error, OSError, EOFError, UnicodeError) as error:
+        cause = re.split(r"\n\s*\n|\nPossible ", str(error))[0]
+        if "CSV Error" in cause:
+            cause += "\nLook there for an unclosed quote, or a separator in a cell without quotes."
+        raise InputError(f"Cannot {action}: {cause[:600]}") from error

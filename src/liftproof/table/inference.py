@@ -1,0 +1,229 @@
+"""Whether a column of text holds numbers, truth values or dates, and which way to read them."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from liftproof.errors import listing
+from liftproof.table import spellings
+from liftproof.table.arrays import PROBLEMS
+from liftproof.table.columns import Feature, Kind, bad_cell
+from liftproof.table.engine import Relation, literal
+from liftproof.table.file import File, setting
+from liftproof.table.sources import Source, TextSource
+
+STRAY_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class TypedColumn:
+    feature: Feature
+    sql: str
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One column of a source, and questions about its cells."""
+
+    source: Source
+    sql: str
+    name: str
+
+    def count(self, *conditions: str) -> list[int]:
+        counts = ", ".join(f"count(CASE WHEN {condition} THEN 1 END)" for condition in conditions)
+        return list(self.source.relation.aggregate(counts).fetchall()[0])
+
+    def first(self, condition: str) -> tuple[int, Any]:
+        """The row and the value of the first cell that meets `condition`."""
+        columns = (
+            f"row_number() OVER () - 1 AS row, {self.sql}::VARCHAR AS cell, {condition} AS met"
+        )
+        row, value, _ = self.source.relation.project(columns).filter("met").limit(1).fetchall()[0]
+        return row, value or None
+
+    def refuse(self, condition: str, problem: str) -> None:
+        """Refuse the first cell that meets `condition`, if there is one."""
+        if self.count(condition) != [0]:
+            raise bad_cell(self.name, *self.first(condition), problem)
+
+    @property
+    def file(self) -> File:
+        return self.source.file if isinstance(self.source, TextSource) else File("")
+
+    @property
+    def likely_decimal(self) -> str | None:
+        return self.source.likely_decimal if isinstance(self.source, TextSource) else None
+
+    @property
+    def point_is_decimal(self) -> bool:
+        """Whether 1.234 is safe to read as it stands. Decimal commas go with other separators."""
+        if self.likely_decimal or not isinstance(self.source, TextSource):
+            return self.likely_decimal != ","
+        return all(layout.separator == "," for layout in self.source.layouts)
+
+
+def type_text(cells: Cells, kind: Kind | None) -> TypedColumn | None:
+    """The column as numbers, truth values or dates. None means that it holds labels."""
+    if kind in (None, "number") and _is_plain(cells, kind):
+        return TypedColumn(Feature(cells.name), f"TRY_CAST({cells.sql} AS DOUBLE)")
+    survey = _Survey(cells)
+    column = survey.truths(kind) or survey.numbers(kind) or survey.dates(kind)
+    if column is None:
+        return None
+    return replace(column, notes=(*survey.missing_notes(), *column.notes))
+
+
+def _is_plain(cells: Cells, kind: Kind | None) -> bool:
+    """Whether a bare cast reads every cell rightly, as it does in most files."""
+    raw = cells.sql
+    if cells.file.decimal == ",":
+        return False
+    doubts = [f"NOT coalesce(isfinite(TRY_CAST({raw} AS DOUBLE)), {raw} = '', true)"]
+    doubts.append(f"contains({raw}, '_')")
+    if kind is None:
+        doubts += [spellings.has_leading_zero(raw), f"starts_with({raw}, ' 0')"]
+    if not cells.point_is_decimal:
+        doubts.append(f"contains({raw}, '.')")
+    return not cells.source.relation.filter(" OR ".join(doubts)).project("1").limit(1).fetchall()
+
+
+class _Survey:
+    """Readings of a column, tried on its distinct values `t` with their counts `n`."""
+
+    def __init__(self, cells: Cells) -> None:
+        self.cells = cells
+        self.text = spellings.trimmed(cells.sql)
+        grouped = cells.source.relation.aggregate(f"{cells.sql} AS raw, count(*) AS n", cells.sql)
+        self.every: Relation = grouped.project(f"{spellings.trimmed('raw')} AS t, n")
+        self.present = self.every.filter(f"NOT {spellings.is_missing('t')}")
+        self.total, self.with_digits, self.truthful, self.words, self.zero_led, self.absent = (
+            self._rows(
+                self.every,
+                f"NOT {spellings.is_missing('t')}",
+                "regexp_matches(t, '[0-9]')",
+                f"{spellings.truth('t')} IS NOT NULL",
+                f"{spellings.truth('t')} IS NOT NULL AND length(t) > 1",
+                r"regexp_full_match(t, '0\d+')",
+                f"t <> '' AND {spellings.is_missing('t')}",
+            )
+        )
+
+    def missing_notes(self) -> tuple[str, ...]:
+        if not self.absent:
+            return ()
+        found = self._values(self.every.filter(f"t <> '' AND {spellings.is_missing('t')}"))
+        return (f"Column {self.cells.name!r}: read {listing(found, 5)} as missing.",)
+
+    def truths(self, kind: Kind | None) -> TypedColumn | None:
+        if kind is None:
+            # Yes, No and None may be three answers, and F alone may be a sex.
+            if not self.total or self.truthful < self.total or "none" in self._spelt(self.every):
+                return None
+            if not self.words and self._spelt(self.present) not in ({"y", "n"}, {"t", "f"}):
+                return None
+        elif kind == "date" or (kind == "number" and 2 * self.truthful <= self.total):
+            return None
+        digit = f"TRY_CAST(replace({self.text}, ',', '.') AS DOUBLE)"
+        value = (
+            f"coalesce({spellings.truth(self.text)}, CASE WHEN {digit} IN (0, 1) THEN {digit} END)"
+        )
+        if self.truthful < self.total:
+            self._refuse_strays(value, PROBLEMS["boolean"])
+        return TypedColumn(Feature(self.cells.name, kind or "boolean"), value)
+
+    def numbers(self, kind: Kind | None) -> TypedColumn | None:
+        if kind == "date" or (kind is None and (self.zero_led or self._lacks_digits())):
+            return None
+        marks = [self.cells.file.decimal] if self.cells.file.decimal else [".", ","]
+        counts = self._rows(self.present, *(f"isfinite({spellings.number('t', m)})" for m in marks))
+        best = [mark for mark, count in zip(marks, counts, strict=True) if count == max(counts)]
+        mark = best[0] if len(best) == 1 else self.cells.likely_decimal or "."
+        if kind is None and not self._nearly_all(spellings.number("t", mark), max(counts)):
+            return None
+        value = spellings.number(self.text, mark)
+        if max(counts) < self.total:
+            self._refuse_strays(value, PROBLEMS["number"] + self._text_hint(kind))
+        if len(best) > 1 and self.cells.likely_decimal is None:
+            self._refuse_two_readings()
+        return TypedColumn(Feature(self.cells.name), value, self._number_notes(mark))
+
+    def dates(self, kind: Kind | None) -> TypedColumn | None:
+        if kind is None and self._lacks_digits():
+            return None
+        orders = [self.cells.file.dates] if self.cells.file.dates else ["dmy", "mdy"]
+        counts = self._rows(self.present, *(f"isfinite({spellings.date('t', o)})" for o in orders))
+        order = orders[counts.index(max(counts))]
+        if kind is None and not self._nearly_all(spellings.date("t", order), max(counts)):
+            return None
+        value = spellings.date(self.text, order)
+        if max(counts) < self.total:
+            self._refuse_strays(value, PROBLEMS["date"] + self._text_hint(kind))
+        if len(orders) > 1 and counts[0] == counts[1]:
+            self.cells.refuse(
+                f"{value} <> {spellings.date(self.text, 'mdy')}",
+                f"the day or the month may come first. Say which: {setting('dates', 'dmy')} or 'mdy'.",
+            )
+        return TypedColumn(Feature(self.cells.name, "date"), value)
+
+    def _lacks_digits(self) -> bool:
+        return self.total > 0 and not self.with_digits
+
+    def _nearly_all(self, value: str, readable: int) -> bool:
+        """Whether the unreadable cells are strays: few rows, or a few words among many values."""
+        strays = self.total - readable
+        if not strays or not readable:
+            return not strays
+        if strays <= max(1, STRAY_SHARE * self.total) and readable > strays:
+            return True
+        [(distinct, good)] = self.present.aggregate(f"count(*), count({value})").fetchall()
+        return distinct - good <= 3 and good > 20
+
+    def _text_hint(self, kind: Kind | None) -> str:
+        return (
+            "" if kind else f" If the column holds labels, use {setting('text', self.cells.name)}."
+        )
+
+    def _refuse_strays(self, value: str, problem: str) -> None:
+        unread = f"NOT coalesce(isfinite({value}), false)"
+        self.cells.refuse(f"{unread} AND NOT {spellings.is_missing(self.text)}", problem)
+
+    def _refuse_two_readings(self) -> None:
+        doubtful = spellings.reads_two_ways(self.text)
+        if self.cells.point_is_decimal:
+            doubtful += f" AND contains({self.text}, ',')"
+        self.cells.refuse(
+            doubtful,
+            "its mark may set off decimals or thousands. Give the decimal mark: "
+            f"{setting('decimal', '.')} or ','.",
+        )
+
+    def _number_notes(self, mark: str) -> tuple[str, ...]:
+        dressed = self.present.filter(
+            f"{spellings.number('t', mark)} IS DISTINCT FROM TRY_CAST(t AS DOUBLE)"
+        )
+        example = (
+            dressed.project(f"t, {spellings.number('t', mark)}").order("t").limit(1).fetchall()
+        )
+        if not example:
+            return ()
+        unit = f"regexp_extract(t, {literal(spellings.CURRENCY)})"
+        currencies = self._values(self.present.project(f"{unit} AS t").filter("t <> ''"))
+        if len(currencies) > 1:
+            self.cells.refuse(
+                f"contains({self.text}, {literal(currencies[1])})",
+                f"the column mixes the currencies {listing(currencies)}. Convert them to one.",
+            )
+        text, value = example[0]
+        return (f"Column {self.cells.name!r}: read values such as {text!r} as {value:.15g}.",)
+
+    def _spelt(self, relation: Relation) -> set[str]:
+        return set(self._values(relation.project("lower(t) AS t")))
+
+    @staticmethod
+    def _values(relation: Relation) -> list[str]:
+        return [row[0] for row in relation.project("t").distinct().order("t").limit(50).fetchall()]
+
+    @staticmethod
+    def _rows(relation: Relation, *conditions: str) -> list[int]:
+        sums = ", ".join(f"sum(CASE WHEN {condition} THEN n END)" for condition in conditions)
+        return [count or 0 for count in relation.aggregate(sums).fetchall()[0]]

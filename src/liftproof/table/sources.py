@@ -1,0 +1,192 @@
+"""A path or relation, opened as a DuckDB relation of raw cells under the found header."""
+
+import csv
+import tempfile
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from liftproof.errors import InputError, listing
+from liftproof.progress import step
+from liftproof.table.engine import (
+    Connection,
+    Relation,
+    connect,
+    identifier,
+    literal,
+    path_literal,
+    refusing,
+)
+from liftproof.table.file import File, as_file
+from liftproof.table.labels import fold_name, locate
+from liftproof.table.layout import MAX_LINE_BYTES, Layout, text_layout, workbook_layout
+from liftproof.table.reading import check_width
+
+_STAGE_IN_MEMORY_BYTES = 128 * 2**20
+_MAGIC = {b"PAR1": "parquet", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "workbook"}
+
+
+@dataclass(frozen=True)
+class Source:
+    """Raw cells. `cells[j]` is the SQL name, in `relation`, of the column called `names[j]`."""
+
+    relation: Relation
+    names: tuple[str, ...]
+    cells: tuple[str, ...]
+    notes: tuple[str, ...] = ()
+
+    def staged(self, positions: Sequence[int]) -> "Source":
+        """The same rows, made ready for repeated scans of the columns at `positions`."""
+        return self
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextSource(Source):
+    """Text files or a workbook. Every cell is text, and `relation` leaves out empty rows."""
+
+    file: File
+    layouts: tuple[Layout, ...]
+    connection: Connection
+    scratch: Path
+
+    @property
+    def likely_decimal(self) -> str | None:
+        """The mark that the user gave, or else the one that the first rows clearly use."""
+        marks = {layout.decimal for layout in self.layouts} - {None}
+        return self.file.decimal or (marks.pop() if len(marks) == 1 else None)
+
+    def staged(self, positions: Sequence[int]) -> "TextSource":
+        """Parse the text once, into memory if it is small and otherwise into a scratch file."""
+        kept = ", ".join([*(self.cells[j] for j in sorted(set(positions))), "blank", "short"])
+        size = sum(f.path.stat().st_size * (8 if f.gzipped else 1) for f in self.layouts)
+        spill = None if size <= _STAGE_IN_MEMORY_BYTES else self.scratch / "staged.parquet"
+        try:
+            staged = self._stage(kept, spill, parallel=True)
+        except duckdb.Error as error:
+            # DuckDB cannot both pad short rows and split a file that has line breaks in cells.
+            if "parallel" not in str(error).splitlines()[0]:
+                raise
+            staged = self._stage(kept, spill, parallel=False)
+        [(blank, short)] = staged.aggregate(
+            "count(*) FILTER (blank), count(*) FILTER (short AND NOT blank)"
+        ).fetchall()
+        notes = list(self.notes)
+        if blank:
+            notes.append(f"Empty rows skipped: {blank:,}.")
+        if short:
+            notes.append(f"Rows that end early, with their last cells read as empty: {short:,}.")
+        relation = staged.filter("NOT blank") if blank else staged
+        return replace(self, relation=relation, notes=tuple(notes))
+
+    def _stage(self, kept: str, spill: Path | None, parallel: bool) -> Relation:
+        query = f"SELECT {kept} FROM ({_scan_all(self.layouts, parallel)})"
+        if spill is None:
+            self.connection.execute(f"CREATE OR REPLACE TEMP TABLE staged AS {query}")
+            return self.connection.table("staged")
+        self.connection.execute(f"COPY ({query}) TO {literal(str(spill))} (FORMAT parquet)")
+        return self.connection.sql(f"FROM read_parquet({path_literal(spill)})")
+
+
+@contextmanager
+def workspace(action: str) -> Iterator[tuple[Connection, Path]]:
+    """A connection and a scratch folder, inside which the engine's errors are `InputError`s."""
+    with (
+        refusing(action),
+        tempfile.TemporaryDirectory(prefix="liftproof-") as scratch,
+        connect(Path(scratch)) as connection,
+    ):
+        yield connection, Path(scratch)
+
+
+@contextmanager
+def open_source(data: Any, near: Sequence[str] = ()) -> Iterator[Source]:
+    """Open a path or a DuckDB relation. The header is the first row that holds `near`."""
+    file = as_file(data)
+    if file is None:
+        with refusing("read the relation"):
+            yield typed_source(data)
+        return
+    with step(f"Reading {file}"), workspace(f"read {file}") as (connection, scratch):
+        yield open_file(file, near, connection, scratch)
+
+
+def typed_source(relation: Relation) -> Source:
+    names = tuple(relation.columns)
+    check_width(len(names))
+    return Source(relation, names, tuple(map(identifier, names)))
+
+
+def open_file(file: File, near: Sequence[str], connection: Connection, scratch: Path) -> Source:
+    paths = file.paths()
+    formats = list(map(_format, paths))
+    if "parquet" in formats:
+        if len(set(formats)) > 1:
+            raise InputError(f"{file} mixes Parquet with other files. Use a glob like *.parquet.")
+        listed = ", ".join(map(path_literal, paths))
+        # Folders such as arm=a are columns of a data set, but not of one file that is named.
+        options = "union_by_name = true" + (", hive_partitioning = false" * Path(file).is_file())
+        return typed_source(connection.sql(f"FROM read_parquet([{listed}], {options})"))
+    near = [str(name) for name in near]
+    try:
+        layouts = tuple(
+            workbook_layout(path, near, file.sheet, scratch / f"{number}.csv")
+            if form == "workbook"
+            else text_layout(path, near, scratch / f"{number}.csv")
+            for number, (path, form) in enumerate(zip(paths, formats, strict=True))
+        )
+    except (csv.Error, zipfile.BadZipFile) as error:
+        raise InputError(f"Cannot read {file}: {error}.") from error
+    names = _names(layouts[0])
+    for path, layout in zip(paths, layouts, strict=True):
+        if differing := set(map(fold_name, names)) ^ set(map(fold_name, _names(layout))):
+            raise InputError(
+                f"{paths[0]} and {path} differ in the columns {listing(sorted(differing))}. "
+                "Files that are read together need the same columns."
+            )
+    return TextSource(
+        connection.sql(f"FROM ({_scan_all(layouts, parallel=False)}) WHERE NOT blank"),
+        names,
+        tuple(f"c{j}" for j in range(len(names))),
+        tuple(dict.fromkeys(note for layout in layouts for note in layout.notes)),
+        file=file,
+        layouts=layouts,
+        connection=connection,
+        scratch=scratch,
+    )
+
+
+def _format(path: Path) -> str:
+    with path.open("rb") as stream:
+        return _MAGIC.get(stream.read(4), "text")
+
+
+def _names(layout: Layout) -> tuple[str, ...]:
+    return tuple(name.strip() or f"column{j + 1}" for j, name in enumerate(layout.header))
+
+
+def _scan_all(layouts: Sequence[Layout], parallel: bool) -> str:
+    return " UNION ALL ".join(_scan(layout, _names(layouts[0]), parallel) for layout in layouts)
+
+
+def _scan(layout: Layout, names: tuple[str, ...], parallel: bool) -> str:
+    """One file's cells in the order of `names`. Only a row that ends early yields NULL."""
+    width = len(layout.header)
+    order = range(width) if _names(layout) == names else locate(names, _names(layout))
+    cells = ", ".join(f"coalesce(f{at}, '') AS c{j}" for j, at in enumerate(order))
+    # A cell that sorts after "!" starts with ink, which settles nearly every row at once.
+    blank = f"trim(concat({', '.join(f'f{j}' for j in range(width))}), ' \t') = ''"
+    inked = " OR ".join(f"f{j} >= '!'" for j in sorted({0, width // 2, width - 1}))
+    columns = ", ".join(f"f{j}: 'VARCHAR'" for j in range(width))
+    return f"""
+        SELECT {cells}, CASE WHEN {inked} THEN false ELSE {blank} END AS blank,
+            f{width - 1} IS NULL AS short
+        FROM read_csv({path_literal(layout.path)}, auto_detect = false, header = true,
+            columns = {{{columns}}}, delim = {literal(layout.separator)}, quote = '"', escape = '"',
+            nullstr = chr(1), null_padding = true, parallel = {parallel}, hive_partitioning = false,
+            max_line_size = {MAX_LINE_BYTES}, compression = '{"gzip" if layout.gzipped else "none"}')
+    """

@@ -1,0 +1,105 @@
+"""Numbers, truth values and dates as people write them. Each function gives SQL over one cell.
+
+Values are DOUBLE, and NULL where the cell does not hold such a thing.
+"""
+
+from liftproof.table.engine import literal, literals
+from liftproof.table.labels import FALSE_WORDS, MISSING_VALUES, TRUE_WORDS
+
+CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|PLN|kr|zł"
+_GROUP = r"\p{Zs}'\x{2019}"
+_TIME = r"([ T,]+\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?)?"
+_ISO = r"\d{4}-\d\d-\d\d.*"
+_YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?"
+_DOTTED = r"\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
+_YEAR_LAST = r"\d\d?[-/]\d\d?[-/](\d\d|\d{4})"
+_NAMED_MONTH = r"(\d\d?[-/. ]+[A-Za-z]+|[A-Za-z]+[-/. ]+\d\d?)[-/., ]+(\d\d|\d{4})"
+
+
+def trimmed(cell: str) -> str:
+    """Without padding, and without the ="..." that keeps a spreadsheet from dropping zeros."""
+    bare = f"trim({cell}, ' \t\r\n\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}')"
+    unwrapped = f"""regexp_replace({bare}, '^="(.*)"$', '\\1')"""
+    return (
+        f"CASE WHEN regexp_matches({cell}, '^[^!-<>-~]|[^!-~]$') THEN {unwrapped} ELSE {cell} END"
+    )
+
+
+def is_missing(text: str) -> str:
+    return f"({text} IS NULL OR lower({text}) IN ({literals(MISSING_VALUES)}))"
+
+
+def has_leading_zero(text: str) -> str:
+    return f"({text} >= '00' AND {text} < '0:')"
+
+
+def reads_two_ways(text: str) -> str:
+    """Whether a number's only mark could set off either decimals or thousands, as in 1,234."""
+    return _matches(text, r"\D*[1-9]\d{0,2}[.,]\d{3}\D*")
+
+
+def number(text: str, decimal: str) -> str:
+    """With thousands marks, a currency or percent sign, and an accountant's negative."""
+    group = "." if decimal == "," else ","
+    whole = (
+        rf"(\d+|[1-9]\d{{0,2}}([{group}{_GROUP}]\d{{3}})+|[1-9]\d?([{group}]\d\d)+[{group}]\d{{3}})"
+    )
+    digits = rf"({whole}([{decimal}]\d*)?|[{decimal}]\d+)"
+    money = rf"(({CURRENCY})\p{{Zs}}*)?{digits}(\p{{Zs}}*({CURRENCY}))?"
+    minus = r"[-\x{2212}\x{2013}]"
+    sign = rf"(\+|{minus})"
+    forms = [
+        rf"{sign}?{money}",
+        rf"({CURRENCY})\p{{Zs}}*({sign}{digits}|\({digits}\))",
+        rf"\({money}\)|{digits}{minus}",
+        rf"{sign}?{digits}\p{{Zs}}*%",
+    ]
+    core = f"regexp_extract({text}, '[{decimal}]?[0-9](.*[0-9])?')"
+    bare = f"replace(regexp_replace({core}, '[^0-9{decimal}]', '', 'g'), ',', '.')"
+    negative = f"regexp_matches({text}, {literal(minus + '|[(]')})"
+    # Shifting the exponent makes 12.3% exactly 0.123, which dividing by 100 would not.
+    percent = f"CASE WHEN ends_with({text}, '%') THEN 'e-2' ELSE '' END"
+    plain = rf"[+-]?(\d+[{decimal}]?\d*|[{decimal}]\d+)([eE][+-]?\d+)?"
+    return f"""CASE
+        WHEN {_matches(text, plain)} THEN TRY_CAST(replace({text}, ',', '.') AS DOUBLE)
+        WHEN {_matches(text, "|".join(forms))}
+        THEN TRY_CAST(CASE WHEN {negative} THEN '-' ELSE '' END || {bare} || {percent} AS DOUBLE)
+    END"""
+
+
+def truth(text: str) -> str:
+    yes, no = literals(TRUE_WORDS), literals(FALSE_WORDS)
+    return (
+        f"CASE WHEN lower({text}) IN ({yes}) THEN 1 WHEN lower({text}) IN ({no}) THEN 0 END::DOUBLE"
+    )
+
+
+def days(moment: str) -> str:
+    """A date or timestamp as whole days since 1970, in UTC."""
+    return f"floor(epoch({moment}) / 86400)"
+
+
+def date(text: str, order: str) -> str:
+    """Year first, with the month's name, or with day and month in the given `order`."""
+    first, second = ("%d", "%m") if order == "dmy" else ("%m", "%d")
+    day = f"regexp_replace({text}, {literal(_TIME + '$')}, '')"
+    parts = f"regexp_replace({day}, '[-/., ]+', ' ', 'g')"
+
+    def parsed(*formats: str) -> str:
+        return f"try_strptime({parts}, [{literals(formats)}])"
+
+    named = [f"{a} {year}" for year in ("%y", "%Y") for a in ("%d %b", "%d %B", "%b %d", "%B %d")]
+    return days(f"""CASE
+        WHEN {_matches(text, _ISO)} THEN TRY_CAST({text} AS TIMESTAMP)
+        WHEN {_matches(day, _YEAR_FIRST)} THEN {parsed("%Y %m %d")}
+        WHEN {_matches(day, _DOTTED)}
+        THEN {parsed("%d %m %y", "%d %m %Y")}
+        WHEN {_matches(day, _YEAR_LAST)}
+        THEN {parsed(f"{first} {second} %y", f"{first} {second} %Y")}
+        WHEN {_matches(day, _NAMED_MONTH)}
+        THEN {parsed(*named)}
+    END""")
+
+
+def _matches(text: str, pattern: str) -> str:
+    return f"regexp_full_match({text}, {literal(pattern)})"
