@@ -1,4 +1,4 @@
-"""What the commands share: lists in one option, the options on files, and the two forms of output."""
+"""What the commands share: lists in one option, file options, and the two forms of output."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal

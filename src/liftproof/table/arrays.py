@@ -252,5 +252,5 @@ def _days(value: Any) -> float:
     if isinstance(value, datetime.datetime):
         value = (value.astimezone(datetime.UTC) if value.tzinfo else value).date()
     if isinstance(value, datetime.date | np.datetime64):
-        return float(np.datetime64(value, "D").astype(np.int64))
+        return float(np.array(value, "datetime64[D]").astype(np.int64))
     return math.inf

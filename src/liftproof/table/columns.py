@@ -22,7 +22,7 @@ class Feature:
     A boolean is 0 or 1, a date counts days since 1970-01-01, and text is a position in `levels`.
     The code `len(levels)` stands for any level that was never seen.
 
-    Ids alone are not float64: they are int64 if all are plain integers, and otherwise `str` objects.
+    Ids alone are not float64: they are int64 if all are plain integers, or else `str` objects.
     """
 
     name: str

@@ -24,7 +24,11 @@ def exact_ids(name: str, values: np.ndarray) -> np.ndarray:
         exact_below = min(2.0 ** (np.finfo(values.dtype).nmant + 1), 2.0**53)
         whole = (values == np.floor(values)) & (np.abs(values) < exact_below)
         if not whole.all():
-            values = np.array([_id_text(name, *cell) for cell in enumerate(values)], dtype=object)
+            others = {
+                row: _id_text(name, row, values[row]) for row in np.flatnonzero(~whole).tolist()
+            }
+            integers = np.where(whole, values, 0).astype(np.int64).tolist()
+            return np.array([others.get(row) or str(i) for row, i in enumerate(integers)], object)
     if values.dtype.kind in "fib" or (values.dtype.kind == "u" and values.max(initial=0) < 2**63):
         return values.astype(np.int64, copy=False)
     texts = (values if values.dtype.kind in "OU" else values.astype(str)).tolist()
@@ -53,10 +57,9 @@ def id_hashes(ids: Any, salt: object) -> np.ndarray:
     values = _values(ids)
     if len(values) <= _FEW_IDS or values.dtype == object:
         md5, prefix = hashlib.md5, f"{salt}:"
-        digests = [
-            md5(f"{prefix}{i}".encode(), usedforsecurity=False).digest() for i in values.tolist()
-        ]
-        return np.frombuffer(b"".join(digests), ">u4")[::4].astype(np.uint32)
+        digests = (md5(f"{prefix}{i}".encode(), usedforsecurity=False) for i in values.tolist())
+        prefixes = np.fromiter((digest.digest() for digest in digests), "S4", len(values))
+        return prefixes.view(">u4").astype(np.uint32)
     from liftproof.table.engine import connect, literal
 
     with connect() as connection:

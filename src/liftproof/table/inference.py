@@ -1,5 +1,7 @@
 """Whether a column of text holds numbers, truth values or dates, and which way to read them."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,11 +9,12 @@ from liftproof.errors import listing
 from liftproof.table import spellings
 from liftproof.table.arrays import PROBLEMS
 from liftproof.table.columns import Feature, Kind, bad_cell
-from liftproof.table.engine import Relation, literal
+from liftproof.table.engine import Relation, literal, literals
 from liftproof.table.file import File, setting
 from liftproof.table.sources import Source, TextSource
 
 STRAY_SHARE = 0.1
+_FEW_VALUES = 5_000
 
 
 @dataclass(frozen=True)
@@ -70,14 +73,27 @@ def type_text(cells: Cells, kind: Kind | None) -> TypedColumn | None:
     column = survey.truths(kind) or survey.numbers(kind) or survey.dates(kind)
     if column is None:
         return None
+    # Reading each distinct cell once is far quicker than reading every row.
+    distinct = cells.source.relation.aggregate(f"{cells.sql}, {column.sql}", cells.sql)
+    pairs = distinct.limit(_FEW_VALUES + 1).fetchall()
+    if len(pairs) <= _FEW_VALUES:
+        readable = {raw: value for raw, value in pairs if value is not None}
+        column = replace(column, sql=looked_up(cells.sql, list(readable), list(readable.values())))
     return replace(column, notes=(*survey.missing_notes(), *column.notes))
+
+
+def looked_up(text: str, keys: Sequence[str], values: Sequence[float]) -> str:
+    """SQL that maps `keys` to `values`. Any other text, and NaN, becomes NULL."""
+    if not keys:
+        return "NULL::DOUBLE"
+    listed = ", ".join("NULL" if math.isnan(value) else repr(value) for value in values)
+    position = f"enum_code(TRY_CAST({text} AS ENUM({literals(keys)})))::INTEGER + 1"
+    return f"('[{listed}]'::DOUBLE[])[{position}]"
 
 
 def _is_plain(cells: Cells, kind: Kind | None) -> bool:
     """Whether a bare cast reads every cell rightly, as it does in most files."""
     raw = cells.sql
-    if cells.file.decimal == ",":
-        return False
     doubts = [f"NOT coalesce(isfinite(TRY_CAST({raw} AS DOUBLE)), {raw} = '', true)"]
     doubts.append(f"contains({raw}, '_')")
     if kind is None:
@@ -96,11 +112,11 @@ class _Survey:
         grouped = cells.source.relation.aggregate(f"{cells.sql} AS raw, count(*) AS n", cells.sql)
         self.every: Relation = grouped.project(f"{spellings.trimmed('raw')} AS t, n")
         self.present = self.every.filter(f"NOT {spellings.is_missing('t')}")
-        self.total, self.with_digits, self.truthful, self.words, self.zero_led, self.absent = (
+        self.total, self.candidates, self.truthful, self.words, self.zero_led, self.absent = (
             self._rows(
                 self.every,
                 f"NOT {spellings.is_missing('t')}",
-                "regexp_matches(t, '[0-9]')",
+                spellings.could_be_number_or_date("t"),
                 f"{spellings.truth('t')} IS NOT NULL",
                 f"{spellings.truth('t')} IS NOT NULL AND length(t) > 1",
                 r"regexp_full_match(t, '0\d+')",
@@ -124,15 +140,14 @@ class _Survey:
         elif kind == "date" or (kind == "number" and 2 * self.truthful <= self.total):
             return None
         digit = f"TRY_CAST(replace({self.text}, ',', '.') AS DOUBLE)"
-        value = (
-            f"coalesce({spellings.truth(self.text)}, CASE WHEN {digit} IN (0, 1) THEN {digit} END)"
-        )
+        zero_or_one = f"CASE WHEN {digit} IN (0, 1) THEN {digit} END"
+        value = f"coalesce({spellings.truth(self.text)}, {zero_or_one})"
         if self.truthful < self.total:
             self._refuse_strays(value, PROBLEMS["boolean"])
         return TypedColumn(Feature(self.cells.name, kind or "boolean"), value)
 
     def numbers(self, kind: Kind | None) -> TypedColumn | None:
-        if kind == "date" or (kind is None and (self.zero_led or self._lacks_digits())):
+        if kind == "date" or (kind is None and (self.zero_led or self._only_labels())):
             return None
         marks = [self.cells.file.decimal] if self.cells.file.decimal else [".", ","]
         counts = self._rows(self.present, *(f"isfinite({spellings.number('t', m)})" for m in marks))
@@ -148,7 +163,7 @@ class _Survey:
         return TypedColumn(Feature(self.cells.name), value, self._number_notes(mark))
 
     def dates(self, kind: Kind | None) -> TypedColumn | None:
-        if kind is None and self._lacks_digits():
+        if kind is None and self._only_labels():
             return None
         orders = [self.cells.file.dates] if self.cells.file.dates else ["dmy", "mdy"]
         counts = self._rows(self.present, *(f"isfinite({spellings.date('t', o)})" for o in orders))
@@ -161,12 +176,13 @@ class _Survey:
         if len(orders) > 1 and counts[0] == counts[1]:
             self.cells.refuse(
                 f"{value} <> {spellings.date(self.text, 'mdy')}",
-                f"the day or the month may come first. Say which: {setting('dates', 'dmy')} or 'mdy'.",
+                "the day or the month may come first. Say which, 'dmy' or 'mdy', as in "
+                f"{setting('dates', 'dmy')}.",
             )
         return TypedColumn(Feature(self.cells.name, "date"), value)
 
-    def _lacks_digits(self) -> bool:
-        return self.total > 0 and not self.with_digits
+    def _only_labels(self) -> bool:
+        return self.total > 0 and not self.candidates
 
     def _nearly_all(self, value: str, readable: int) -> bool:
         """Whether the unreadable cells are strays: few rows, or a few words among many values."""
@@ -193,8 +209,8 @@ class _Survey:
             doubtful += f" AND contains({self.text}, ',')"
         self.cells.refuse(
             doubtful,
-            "its mark may set off decimals or thousands. Give the decimal mark: "
-            f"{setting('decimal', '.')} or ','.",
+            "its mark may set off decimals or thousands. Give the decimal mark, '.' or ',', as in "
+            f"{setting('decimal', '.')}.",
         )
 
     def _number_notes(self, mark: str) -> tuple[str, ...]:

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import IO, Any, cast
 
 from liftproof.errors import InputError, suggestion
-from liftproof.table.file import setting
+from liftproof.table.file import File, setting
 from liftproof.table.labels import fold, fold_name, label_of
 from liftproof.table.reading import check_width
 
@@ -26,7 +26,7 @@ HEAD_ROWS = 200
 _CHUNK_BYTES = 2**22
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = ("\t", ";", ",", "|")
-_CLEAR_DECIMAL = re.compile(r"\D{0,4}(?:0([.,])\d+|[\d.,]*\d([.,])(?:\d\d?|\d{4,}))\D{0,4}")
+_CLEAR_DECIMAL = re.compile(r"\W{0,4}(?:0([.,])\d+|[\d.,]*\d([.,])(?:\d\d?|\d{4,}))\W{0,4}")
 
 Rows = list[list[str]]
 
@@ -81,10 +81,11 @@ def text_layout(path: Path, near: Sequence[str], copy: Path) -> Layout:
     return Layout(copy, header, separator, decimal, notes=notes)
 
 
-def workbook_layout(path: Path, near: Sequence[str], sheet: str | None, copy: Path) -> Layout:
+def workbook_layout(path: Path, near: Sequence[str], file: File, copy: Path) -> Layout:
     """Copy the sheet that holds the table to `copy`."""
     from python_calamine import CalamineError, CalamineWorkbook
 
+    sheet = file.sheet
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             if sum(part.file_size for part in archive.infolist()) > MAX_WORKBOOK_BYTES:
@@ -107,12 +108,13 @@ def workbook_layout(path: Path, near: Sequence[str], sheet: str | None, copy: Pa
     title = _table_sheet(heads, near, path)
     start = _header_row(heads[title], near, str(path))
     rows = sheets[title].to_python()[start:]
-    _write_rows((map(_cell_text, row) for row in rows), copy)
+    # Cells that are stored as numbers take on the decimal mark of those typed as text.
+    typed = [[cell for cell in row if isinstance(cell, str)] for row in rows[1:HEAD_ROWS]]
+    decimal = file.decimal or _decimal_mark(typed)
+    _write_rows(([_cell_text(cell, decimal or ".") for cell in row] for row in rows), copy)
     chosen = (f"Read the sheet {title!r}.",) if len(heads) > 1 else ()
     notes = (*chosen, *_title_notes(heads[title], start))
-    return Layout(
-        copy, tuple(heads[title][start]), ",", _decimal_mark(heads[title][start + 1 :]), notes=notes
-    )
+    return Layout(copy, tuple(heads[title][start]), ",", decimal, notes=notes)
 
 
 def _is_gzipped(path: Path) -> bool:
@@ -240,9 +242,10 @@ def _table_sheet(heads: dict[str, Rows], near: Sequence[str], path: Path) -> str
     return best[0]
 
 
-def _cell_text(cell: Any) -> str:
-    if isinstance(cell, float) and abs(cell) >= 1e15:
-        return f"{cell:.16e}"  # A workbook keeps 15 digits, so this is no exact id.
+def _cell_text(cell: Any, decimal: str = ".") -> str:
+    if isinstance(cell, float):
+        # A workbook keeps 15 digits, so a longer number must not pass for an exact id.
+        return (f"{cell:.16e}" if abs(cell) >= 1e15 else label_of(cell)).replace(".", decimal)
     return cell.isoformat(" ") if isinstance(cell, datetime.datetime) else label_of(cell)
 
 

@@ -19,6 +19,7 @@ from liftproof.table.engine import (
     connect,
     identifier,
     literal,
+    literals,
     path_literal,
     refusing,
 )
@@ -28,6 +29,7 @@ from liftproof.table.layout import MAX_LINE_BYTES, Layout, text_layout, workbook
 from liftproof.table.reading import check_width
 
 _STAGE_IN_MEMORY_BYTES = 128 * 2**20
+_TOTALS = ("Total", "TOTAL", "total", "Totals", "Total:", "Grand Total", "Grand total", "Sum")
 _MAGIC = {b"PAR1": "parquet", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "workbook"}
 
 
@@ -62,26 +64,41 @@ class TextSource(Source):
 
     def staged(self, positions: Sequence[int]) -> "TextSource":
         """Parse the text once, into memory if it is small and otherwise into a scratch file."""
-        kept = ", ".join([*(self.cells[j] for j in sorted(set(positions))), "blank", "short"])
+        kept = ", ".join(
+            [*(self.cells[j] for j in sorted(set(positions))), "blank", "short", "total"]
+        )
         size = sum(f.path.stat().st_size * (8 if f.gzipped else 1) for f in self.layouts)
         spill = None if size <= _STAGE_IN_MEMORY_BYTES else self.scratch / "staged.parquet"
         try:
             staged = self._stage(kept, spill, parallel=True)
         except duckdb.Error as error:
             # DuckDB cannot both pad short rows and split a file that has line breaks in cells.
-            if "parallel" not in str(error).splitlines()[0]:
+            if "parallel scanner" not in str(error).lower():
                 raise
             staged = self._stage(kept, spill, parallel=False)
-        [(blank, short)] = staged.aggregate(
-            "count(*) FILTER (blank), count(*) FILTER (short AND NOT blank)"
-        ).fetchall()
+        counts = "count_if(blank), count_if(short AND NOT blank), count_if(total)"
+        [(blank, short, totals)] = staged.aggregate(counts).fetchall()
         notes = list(self.notes)
         if blank:
             notes.append(f"Empty rows skipped: {blank:,}.")
         if short:
             notes.append(f"Rows that end early, with their last cells read as empty: {short:,}.")
         relation = staged.filter("NOT blank") if blank else staged
+        if 1 in (short, totals):
+            self._check_last_row(relation, short == 1, totals == 1)
         return replace(self, relation=relation, notes=tuple(notes))
+
+    def _check_last_row(self, relation: Relation, one_short: bool, one_total: bool) -> None:
+        """A last row that is unlike all others is no record: it sums them up, or was cut off."""
+        [(rows,)] = relation.aggregate("count(*)").fetchall()
+        [(short, total)] = relation.project("short, total").limit(1, offset=rows - 1).fetchall()
+        if total and one_total:
+            raise InputError(f"The last row of {self.file} is a total, not a record. Remove it.")
+        if short and one_short:
+            raise InputError(
+                f"The last row of {self.file} has fewer cells than the header. If it is a "
+                "footnote, remove it; if the file was cut short, export it again."
+            )
 
     def _stage(self, kept: str, spill: Path | None, parallel: bool) -> Relation:
         query = f"SELECT {kept} FROM ({_scan_all(self.layouts, parallel)})"
@@ -134,7 +151,7 @@ def open_file(file: File, near: Sequence[str], connection: Connection, scratch: 
     near = [str(name) for name in near]
     try:
         layouts = tuple(
-            workbook_layout(path, near, file.sheet, scratch / f"{number}.csv")
+            workbook_layout(path, near, file, scratch / f"{number}.csv")
             if form == "workbook"
             else text_layout(path, near, scratch / f"{number}.csv")
             for number, (path, form) in enumerate(zip(paths, formats, strict=True))
@@ -182,11 +199,12 @@ def _scan(layout: Layout, names: tuple[str, ...], parallel: bool) -> str:
     blank = f"trim(concat({', '.join(f'f{j}' for j in range(width))}), ' \t') = ''"
     inked = " OR ".join(f"f{j} >= '!'" for j in sorted({0, width // 2, width - 1}))
     columns = ", ".join(f"f{j}: 'VARCHAR'" for j in range(width))
+    compression = "gzip" if layout.gzipped else "none"
     return f"""
         SELECT {cells}, CASE WHEN {inked} THEN false ELSE {blank} END AS blank,
-            f{width - 1} IS NULL AS short
+            f{width - 1} IS NULL AS short, f0 IN ({literals(_TOTALS)}) AS total
         FROM read_csv({path_literal(layout.path)}, auto_detect = false, header = true,
             columns = {{{columns}}}, delim = {literal(layout.separator)}, quote = '"', escape = '"',
             nullstr = chr(1), null_padding = true, parallel = {parallel}, hive_partitioning = false,
-            max_line_size = {MAX_LINE_BYTES}, compression = '{"gzip" if layout.gzipped else "none"}')
+            max_line_size = {MAX_LINE_BYTES}, compression = '{compression}')
     """

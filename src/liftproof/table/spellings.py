@@ -33,6 +33,11 @@ def has_leading_zero(text: str) -> str:
     return f"({text} >= '00' AND {text} < '0:')"
 
 
+def could_be_number_or_date(text: str) -> str:
+    """A quick test that spares most columns of labels the slow ones."""
+    return _matches(text, rf"(\PL*|({CURRENCY})\PL*|[A-Za-z]{{3,9}}[-/. ]+)\d.*")
+
+
 def reads_two_ways(text: str) -> str:
     """Whether a number's only mark could set off either decimals or thousands, as in 1,234."""
     return _matches(text, r"\D*[1-9]\d{0,2}[.,]\d{3}\D*")

@@ -12,7 +12,7 @@ from liftproof.table.arrays import PROBLEMS
 from liftproof.table.columns import MAX_LEVELS, Column, Feature, Kind, Table
 from liftproof.table.engine import Relation, literals
 from liftproof.table.ids import INEXACT_ID, MISSING_ID, SHORT
-from liftproof.table.inference import Cells, TypedColumn, type_text
+from liftproof.table.inference import Cells, TypedColumn, looked_up, type_text
 from liftproof.table.labels import (
     MISSING_LABELS,
     Wanted,
@@ -110,7 +110,7 @@ def _type_labels(cells: Cells, wanted: Wanted, stored: str) -> TypedColumn:
     )
     found = grouped.limit(MAX_LEVELS + 1).fetchall()
     if stored in _FLOATS:
-        found = [(raw, count) for raw, count in found if math.isfinite(float(raw))]
+        found = [(raw, count) for raw, count in found if not math.isnan(float(raw))]
     raws = [raw for raw, _ in found]
     labels = [label_of(float(raw)) for raw in raws] if stored in _FLOATS else raws
     by_hand = isinstance(cells.source, TextSource)
@@ -119,11 +119,7 @@ def _type_labels(cells: Cells, wanted: Wanted, stored: str) -> TypedColumn:
     feature, codes, notes = code_labels(wanted, labels, [count for _, count in found], by_hand)
     if any("\0" in raw for raw in raws):
         cells.refuse(f"contains({text}, chr(0))", "it has a NUL character. Remove that.")
-    if not raws:
-        return TypedColumn(feature, "NULL::DOUBLE")
-    lookup = ", ".join("NULL" if math.isnan(code) else str(int(code)) for code in codes)
-    position = f"enum_code(TRY_CAST({text} AS ENUM({literals(raws)})))::INTEGER + 1"
-    return TypedColumn(feature, f"('[{lookup}]'::DOUBLE[])[{position}]", tuple(notes))
+    return TypedColumn(feature, looked_up(text, raws, codes), tuple(notes))
 
 
 def _type_ids(cells: Cells, stored: str) -> TypedColumn:
@@ -138,7 +134,8 @@ def _type_ids(cells: Cells, stored: str) -> TypedColumn:
     elif stored in ("tinyint", "smallint", "integer", "bigint"):
         cells.refuse(f"{raw} IS NULL", MISSING_ID)
         return TypedColumn(feature, f"{raw}::BIGINT")
-    text, notes = f"{raw}::VARCHAR", ()
+    text = f"{raw}::VARCHAR"
+    notes: tuple[str, ...] = ()
     if cells.count(f"NOT {_is_integer(text)}") == [0]:
         return TypedColumn(feature, f"{text}::BIGINT")
     if isinstance(cells.source, TextSource):
@@ -157,14 +154,14 @@ def _is_integer(text: str) -> str:
 
 def _whole_floats_as_integers(cells: Cells, text: str) -> tuple[str, tuple[str, ...]]:
     """Read 1e+05 and 7.0 as integers, in a column that holds nothing but numbers."""
-    numeric = rf"regexp_full_match({text}, '-?\d+(\.\d+)?([eE]\+\d+)?')"
+    numeric = rf"regexp_full_match({text}, '-?\d+([.,]\d+)?([eE]\+\d+)?')"
     floating = rf"regexp_matches({text}, '\+|\.0+$')"
     others, floats = cells.count(f"NOT {numeric}", floating)
     if others or not floats:
         return text, ()
-    value = f"TRY_CAST({text} AS DOUBLE)"
+    value = f"TRY_CAST(replace({text}, ',', '.') AS DOUBLE)"
     # Spreadsheets shorten long ids to forms like 1.23457E+11, and the lost digits merge them.
-    shortened = f"contains({text}, '+') AND contains({text}, '.') AND abs({value}) >= 1e11"
+    shortened = f"regexp_matches({text}, '[.,].*[+]') AND abs({value}) >= 1e11"
     inexact = f"{value} <> floor({value}) OR abs({value}) >= {2**53} OR ({shortened})"
     cells.refuse(f"{floating} AND ({inexact})", INEXACT_ID)
     note = f"Column {cells.name!r}: ids such as {cells.first(floating)[1]!r} were read as integers."
