@@ -1,0 +1,206 @@
+"""Arms, their probabilities, and per-row scores whose mean is the treatment effect."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from liftproof.errors import InputError, listing, suggestion
+
+MAX_ARMS = 100
+
+
+class Arms(NamedTuple):
+    """Each row's position in `labels`. The control comes first, then the others, sorted."""
+
+    codes: np.ndarray
+    labels: tuple[Any, ...]
+
+
+def arm_codes(treatment: Any, control: Any = None) -> Arms:
+    """Number the arms of an array or a table's `Column`. Only 0/1 and False/True imply a control."""
+    codes, labels = _distinct(treatment)
+    if len(labels) < 2:
+        raise InputError(
+            f"The treatment has only one arm ({listing(labels) or 'no rows'}). "
+            "An experiment needs a control and at least one other arm."
+        )
+    if len(labels) > MAX_ARMS:
+        raise InputError(
+            f"The treatment has {len(labels):,} different values, over the limit of {MAX_ARMS} "
+            "arms. Is it the right column?"
+        )
+    first = _find_control(labels, control)
+    order = [first, *(k for k in range(len(labels)) if k != first)]
+    return Arms(np.argsort(order)[codes] if first else codes, tuple(labels[k] for k in order))
+
+
+def _distinct(treatment: Any) -> tuple[np.ndarray, list[Any]]:
+    feature = getattr(treatment, "feature", None)
+    values = _one_column(treatment.values if feature else treatment, "treatment")
+    if values.dtype.kind == "O":
+        items = values.tolist()
+        position = dict.fromkeys(items, 0)
+        if blank := [item for item in position if _is_blank(item)]:
+            _refuse_blank(next(row for row, item in enumerate(items) if item is blank[0]))
+        labels = sorted(position, key=lambda item: (isinstance(item, str), item))
+        position.update((label, k) for k, label in enumerate(labels))
+        return np.fromiter(map(position.__getitem__, items), np.int64, len(items)), labels
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
+        _refuse_blank(int(np.isfinite(values).argmin()))
+    codes, labels = _unique(values)
+    if feature and feature.kind == "text":
+        names = [feature.levels[k] for k in labels]
+        return np.argsort(np.argsort(names))[codes], sorted(names)
+    return codes, [bool(k) for k in labels] if feature and feature.kind == "boolean" else labels
+
+
+def _unique(values: np.ndarray) -> tuple[np.ndarray, list[Any]]:
+    if values.dtype.kind in "biuf" and len(values) and values.min() >= 0 and values.max() < 2**16:
+        whole = values.astype(np.int64)
+        if values.dtype.kind != "f" or (whole == values).all():  # Counting beats sorting.
+            present = np.bincount(whole) > 0
+            found = np.flatnonzero(present).astype(bool if values.dtype.kind == "b" else int)
+            return whole if present.all() else (np.cumsum(present) - 1)[whole], found.tolist()
+    found = np.unique(values)
+    labels = [int(v) if isinstance(v, float) and v.is_integer() else v for v in found.tolist()]
+    return np.searchsorted(found, values), labels
+
+
+def _is_blank(item: Any) -> bool:
+    # Comparing pandas' NA gives NA, which is neither True nor False.
+    return item is None or not isinstance(item == item, bool | np.bool_) or item != item
+
+
+def _refuse_blank(row: int) -> None:
+    raise InputError(f"The treatment is missing in row {row + 1:,}. Every row needs an arm.")
+
+
+def _find_control(labels: list[Any], control: Any) -> int:
+    if control is None:
+        if labels == [0, 1]:
+            return 0
+        raise InputError(f"Say which arm is the control. The arms are {listing(labels)}.")
+    names = [str(label) for label in labels]
+    if control in labels:
+        return labels.index(control)
+    if str(control) in names:
+        return names.index(str(control))
+    hint = suggestion(str(control), names)
+    arms = "" if hint.startswith("Choose") else f" The arms are {listing(labels)}."
+    raise InputError(f"The control {str(control)!r} is not an arm. {hint}{arms}")
+
+
+def _one_column(values: Any, name: str) -> np.ndarray:
+    array = np.asarray(values)
+    if array.ndim == 2 and array.shape[1] == 1:
+        return array[:, 0]
+    if array.ndim != 1:
+        raise InputError(f"{name} has shape {array.shape}. Give one value per row.")
+    return array
+
+
+def finite(values: Any, name: str) -> np.ndarray:
+    """`values` as a float64 array of any shape, with no text, blanks or infinities."""
+    try:
+        array = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold numbers only ({error}).") from None
+    if not np.isfinite(array).all():
+        row = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0, 0]
+        raise InputError(f"{name} is missing or infinite in row {row + 1:,}. Fill in or drop it.")
+    return array
+
+
+def per_row(values: Any, name: str, rows: int) -> np.ndarray:
+    """One finite number for each of `rows` rows."""
+    array = _one_column(finite(values, name), name)
+    if len(array) != rows:
+        raise InputError(f"{name} has {len(array):,} rows, not {rows:,}. Give one value per row.")
+    return array
+
+
+def propensities(propensity: Any, arms: Arms, weights: np.ndarray | None = None) -> np.ndarray:
+    """Each row's chance of each arm, control first: (rows, arms), possibly a read-only view.
+
+    Give None for the observed shares, {arm: chance}, a chance per arm, or such a row for each row.
+    With two arms the chance of treatment is enough, as one number or one per row.
+    """
+    shape = rows, count = len(arms.codes), len(arms.labels)
+    if propensity is None:
+        totals = np.bincount(arms.codes, weights, count)
+        propensity = totals / totals.sum()
+    elif isinstance(propensity, Mapping):
+        by_name = {str(label): value for label, value in propensity.items()}
+        if set(by_name) != {str(label) for label in arms.labels}:
+            raise InputError(f"propensity must name exactly the arms {listing(arms.labels)}.")
+        propensity = np.transpose([by_name[str(label)] for label in arms.labels])
+    chances = finite(propensity, "propensity")
+    if count == 2 and chances.shape in ((), (rows,), (rows, 1)) and chances.shape != (2,):
+        chances = np.column_stack([1 - chances, chances])
+    elif chances.shape not in ((count,), shape):
+        raise InputError(
+            f"propensity has shape {chances.shape}. Give {count} chances, for "
+            f"{listing(arms.labels)}, either once or for each of the {rows:,} rows."
+        )
+    _check_chances(np.atleast_2d(chances), arms.labels)
+    return np.broadcast_to(chances, shape)
+
+
+def _check_chances(chances: np.ndarray, labels: tuple[Any, ...]) -> None:
+    def place(row: int) -> str:
+        return f" in row {row + 1:,}" if len(chances) > 1 else ""
+
+    if chances.min() <= 0 or chances.max() >= 1:
+        row, back = np.argwhere(((chances <= 0) | (chances >= 1))[:, ::-1])[0]
+        raise InputError(
+            f"The propensity of arm {str(labels[-1 - back])!r} is {chances[row, -1 - back]:g}"
+            f"{place(row)}. It must lie strictly between 0 and 1: leave out rows that could not "
+            "have received every arm."
+        )
+    totals = chances @ np.ones(len(labels))
+    row = int(np.abs(totals - 1).argmax())
+    if abs(totals[row] - 1) > 1e-5:
+        raise InputError(f"The propensities add up to {totals[row]:g}{place(row)}, not to 1.")
+
+
+def arm_rewards(
+    y: np.ndarray, codes: np.ndarray, chances: np.ndarray, predictions: np.ndarray | None = None
+) -> np.ndarray:
+    """G_k = mu_k + [W = k] (y - mu_k) / e_k, unbiased for the outcome under arm k. Unchecked."""
+    rewards = np.zeros(chances.shape) if predictions is None else np.array(predictions, float)
+    own = np.arange(len(y)), codes
+    rewards[own] += (y - rewards[own]) / chances[own]
+    return rewards
+
+
+def against_control(by_arm: np.ndarray) -> np.ndarray:
+    """Each arm's column less the control's: (rows,) for one treatment, (rows, K) for K."""
+    return by_arm[:, 1] - by_arm[:, 0] if by_arm.shape[1] == 2 else by_arm[:, 1:] - by_arm[:, :1]
+
+
+def ipw_scores(
+    y: Any, treatment: Any, *, control: Any = None, propensity: Any = None
+) -> np.ndarray:
+    """Inverse-propensity scores: (rows,) for one treatment, (rows, K) for K."""
+    arms = arm_codes(treatment, control)
+    outcome = per_row(y, "y", len(arms.codes))
+    return against_control(arm_rewards(outcome, arms.codes, propensities(propensity, arms)))
+
+
+def aipw_scores(
+    y: Any, treatment: Any, predictions: Any, *, control: Any = None, propensity: Any = None
+) -> np.ndarray:
+    """Doubly robust scores: the same target as `ipw_scores`, usually with less variance.
+
+    `predictions` holds the outcome under each arm, control first, each fitted without its own row.
+    """
+    arms = arm_codes(treatment, control)
+    chances, expected = propensities(propensity, arms), finite(predictions, "predictions")
+    if expected.shape != chances.shape:
+        raise InputError(
+            f"predictions has shape {expected.shape}. Give {chances.shape}: a column for each of "
+            f"{listing(arms.labels)}."
+        )
+    outcome = per_row(y, "y", len(arms.codes))
+    return against_control(arm_rewards(outcome, arms.codes, chances, expected))

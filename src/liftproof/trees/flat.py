@@ -1,0 +1,316 @@
+"""The flat tree and the ensemble. Only routing rows needs Numba."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from liftproof.errors import InputError, listing, suggestion
+from liftproof.table.columns import Feature
+from liftproof.trees.nodes import NODE_ARRAYS, Nodes, pack_levels, stored_nodes
+from liftproof.trees.rules import Condition, Label, Labels, Split, as_binary, merge, word, word_all
+
+
+@dataclass(frozen=True)
+class Leaf:
+    value: Any = 0.0
+
+
+@dataclass(frozen=True)
+class Branch:
+    """An inner node. Its `value` defaults to the plain mean of its children's."""
+
+    split: Split
+    left: "Leaf | Branch"
+    right: "Leaf | Branch"
+    value: Any = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FlatTree(Nodes):
+    """One tree, rooted at node 0.
+
+    Two facts of the training rows shape its wording, never its routing: `incomplete` names the
+    columns that had missing values, and `binary` the number columns that held only 0 and 1.
+    """
+
+    incomplete: tuple[str, ...] = ()
+    binary: tuple[str, ...] = ()
+
+    @classmethod
+    def build(
+        cls, features: Sequence[Feature], root: Leaf | Branch, incomplete: Iterable[str] = ()
+    ) -> "FlatTree":
+        """Flatten nested nodes. They are numbered level by level, left to right."""
+        position = {feature.name: j for j, feature in enumerate(features)}
+        order = [root]
+        rows: list[tuple[int, float, int, int, bool]] = []
+        code_sets = {}
+        for number, node in enumerate(order):
+            if isinstance(node, Leaf):
+                rows.append((-1, np.nan, -1, -1, False))
+                continue
+            split = node.split
+            if split.column not in position:
+                hint = suggestion(split.column, position)
+                raise InputError(f"There is no column {split.column!r}. {hint}")
+            j, child = position[split.column], len(order)
+            code_sets[number] = _level_codes(split, features[j])
+            rows.append((j, split.threshold, child, child + 1, split.missing_left))
+            order += [node.left, node.right]
+        values: list[Any] = [node.value for node in order]
+        for number in reversed(range(len(order))):
+            value, (_, _, left, right, _) = values[number], rows[number]
+            values[number] = (
+                (values[left] + values[right]) / 2 if value is None else np.ravel(value)
+            )
+        arrays = dict(zip(NODE_ARRAYS, map(np.array, zip(*rows, strict=True)), strict=False))
+        arrays |= pack_levels(code_sets, len(rows)) | {"value": np.array(values)}
+        return cls(features=tuple(features), incomplete=tuple(incomplete), **arrays)
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "FlatTree":
+        names = {key: tuple(stored.get(key, ())) for key in ("incomplete", "binary")}
+        return cls(**stored_nodes(stored), **names).checked()
+
+    def checked(self) -> "FlatTree":
+        """This tree, if its arrays are sound. Call it on arrays that came from outside."""
+        self._check(np.zeros(1, np.int64))
+        return self
+
+    def apply(self, X: np.ndarray) -> np.ndarray:
+        """The node number of each row's leaf."""
+        from liftproof.trees.routing import find_leaves
+
+        return find_leaves(self._routes, self._matrix(X))
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        """Each row's leaf value: (rows,) for one output, else (rows, outputs)."""
+        return (self.value[:, 0] if self.value.shape[1] == 1 else self.value)[self.apply(X)]
+
+    @cached_property
+    def _routes(self) -> Any:
+        from liftproof.trees.routing import routes
+
+        return routes(self)
+
+    @cached_property
+    def parent(self) -> np.ndarray:
+        """Each node's parent, and -1 for the root."""
+        parent, inner = np.full(self.n_nodes, -1), np.flatnonzero(self.left >= 0)
+        parent[self.left[inner]] = parent[self.right[inner]] = inner
+        return parent
+
+    @cached_property
+    def depth(self) -> np.ndarray:
+        """Each node's distance from the root."""
+        depth = [0]
+        for parent in self.parent[1:].tolist():
+            depth.append(depth[parent] + 1)
+        return np.array(depth)
+
+    def path(self, node: int) -> list[int]:
+        """The nodes from the root down to `node`."""
+        if not 0 <= node < self.n_nodes:
+            raise InputError(f"There is no node {node}. Choose from 0 to {self.n_nodes - 1}.")
+        path = [int(node)]
+        while path[-1]:
+            path.append(int(self.parent[path[-1]]))
+        return path[::-1]
+
+    def subtree(self, node: int) -> list[int]:
+        """`node` and everything below it, depth first and left to right."""
+        found, waiting = [], [int(node)]
+        while waiting:
+            found.append(top := waiting.pop())
+            if not self.is_leaf(top):
+                waiting += [int(self.right[top]), int(self.left[top])]
+        return found
+
+    def edge(self, node: int) -> Condition:
+        """The condition that leads from its parent to `node`."""
+        parent = self.parent[node]
+        feature = self.features[self.feature[parent]]
+        return self.split(parent).condition(feature, bool(self.left[parent] == node))
+
+    def conditions(self, node: int) -> tuple[Condition, ...]:
+        """What holds for exactly the rows that reach `node`, one condition per column."""
+        return merge(self.edge(step) for step in self.path(node)[1:])
+
+    def describe(self, node: int, labels: Labels | None = None, *, exact: bool = False) -> str:
+        """The rows of `node` in words.
+
+        Unless `exact`, it leaves to `missing_notes` the values that training never met: a gap in a
+        complete column, or a third value in a binary one.
+        """
+        conditions = [c if exact else self._as_trained(c) for c in self.conditions(node)]
+        complete = {c.feature.name for c in conditions} - set(self.incomplete)
+        return word_all(conditions, labels, () if exact else complete)
+
+    def _as_trained(self, condition: Condition) -> Condition:
+        return as_binary(condition) if condition.feature.name in self.binary else condition
+
+    def missing_notes(self, labels: Labels | None = None) -> tuple[str, ...]:
+        """Where the values go on which `describe` is silent."""
+        sides: dict[str, dict[str, list[int]]] = {}
+        thirds: dict[str, None] = {}
+        for node in range(1, self.n_nodes):
+            edge = self.edge(node)
+            name, parent = edge.feature.name, int(self.parent[node])
+            if name in self.binary and node == self.right[parent] and not edge.no_value:
+                bound = word(replace(edge, missing=False), {name: Label.of(name, labels).name})
+                thirds[f"Any {bound} counts as 1, and any lower value as 0."] = None
+            if not edge.missing or edge.no_value or name in self.incomplete:
+                continue
+            if all(c.missing for c in self.conditions(parent) if c.feature.name == name):
+                side = word(self._as_trained(replace(edge, missing=False)), labels)
+                sides.setdefault(name, {}).setdefault(side, []).append(parent)
+
+        def place(parents: list[int]) -> str:
+            return f" (among {'; '.join(self.describe(node, labels) for node in parents)})"
+
+        return tuple(
+            f"A missing {Label.of(name, labels).name} counts as "
+            + ", and as ".join(s + place(at) * (len(found) > 1) for s, at in found.items())
+            + "."
+            for name, found in sides.items()
+        ) + tuple(thirds)
+
+    def with_values(self, value: np.ndarray) -> "FlatTree":
+        """The same splits with another value, or row of values, for each node."""
+        return replace(self, value=np.reshape(value, (self.n_nodes, -1)))
+
+    def surviving(self, nodes: Iterable[int]) -> np.ndarray:
+        """The present number of each node of `collapse(nodes)`."""
+        cut, kept = set(map(int, nodes)), [True]
+        for parent in self.parent[1:].tolist():
+            kept.append(kept[parent] and parent not in cut)
+        return np.flatnonzero(kept)
+
+    def collapse(self, nodes: Iterable[int]) -> "FlatTree":
+        """A tree in which `nodes` are leaves. Nodes keep their order and are numbered afresh."""
+        cut = list(nodes)
+        old = self.surviving(cut)
+        inner = (self.left[old] >= 0) & ~np.isin(old, cut)
+        code_sets = {int(node): self.codes_left(old[node]) for node in np.flatnonzero(inner)}
+        return replace(
+            self,
+            feature=np.where(inner, self.feature[old], -1),
+            threshold=np.where(inner, self.threshold[old], np.nan),
+            left=np.where(inner, np.searchsorted(old, self.left[old]), -1),
+            right=np.where(inner, np.searchsorted(old, self.right[old]), -1),
+            missing_left=inner & self.missing_left[old],
+            value=self.value[old],
+            **pack_levels(code_sets, len(old)),
+        )
+
+    def simplified(self) -> "FlatTree":
+        """The same predictions, with each subtree whose leaves agree made into one leaf."""
+        value, uniform = self.value.copy(), self.left < 0
+        for node in np.flatnonzero(~uniform)[::-1]:
+            left, right = self.left[node], self.right[node]
+            if uniform[left] and uniform[right] and np.array_equal(value[left], value[right]):
+                uniform[node], value[node] = True, value[left]
+        return self.with_values(value).collapse(np.flatnonzero(uniform))
+
+    def __repr__(self) -> str:
+        return (
+            f"FlatTree({len(self.leaves):,} leaves, on {listing(self.columns_used) or 'nothing'})"
+        )
+
+
+def _level_codes(split: Split, feature: Feature) -> list[int]:
+    if feature.kind != "text":
+        if split.levels or np.isnan(split.threshold):
+            raise InputError(f"{feature.name!r} is not text, so its split needs a threshold.")
+        return []
+    if not np.isnan(split.threshold):
+        raise InputError(f"{feature.name!r} is text, so its split needs levels, not a threshold.")
+    code = {level: position for position, level in enumerate(feature.levels)}
+    for level in split.levels:
+        if level not in code:
+            hint = suggestion(str(level), feature.levels)
+            raise InputError(f"{feature.name!r} has no level {level!r}. {hint}")
+    return [code[level] for level in split.levels]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Ensemble(Nodes):
+    """`base` plus the sum of many trees. Tree t fills the nodes from `roots[t]` to the next root."""
+
+    roots: np.ndarray
+    base: np.ndarray
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "roots", np.ascontiguousarray(self.roots, np.int64))
+        object.__setattr__(self, "base", np.ascontiguousarray(self.base, np.float64))
+
+    @classmethod
+    def of(
+        cls, trees: Sequence[FlatTree], base: Any = 0.0, features: Sequence[Feature] | None = None
+    ) -> "Ensemble":
+        """Join trees on the same features. With no trees, name the `features`."""
+        if not trees:
+            trees = [FlatTree.build(features or (), Leaf(np.zeros(np.size(base))))]
+        roots = np.cumsum([0, *(tree.n_nodes for tree in trees[:-1])])
+        arrays = {name: np.concatenate([getattr(t, name) for t in trees]) for name in NODE_ARRAYS}
+        shift = np.repeat(roots, [tree.n_nodes for tree in trees])
+        for side in ("left", "right"):
+            arrays[side] = np.where(arrays[side] < 0, -1, arrays[side] + shift)
+        sizes = np.concatenate([[0], *(np.diff(tree.level_start) for tree in trees)])
+        arrays["level_start"] = sizes.cumsum()
+        base = np.full(arrays["value"].shape[1], base, np.float64)
+        return cls(features=trees[0].features, roots=roots, base=base, **arrays)
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Ensemble":
+        return cls(**stored_nodes(stored, roots=np.int64, base=np.float64)).checked()
+
+    def checked(self) -> "Ensemble":
+        """This ensemble, if its arrays are sound. Call it on arrays that came from outside."""
+        self._check(self.roots)
+        inner = np.flatnonzero(self.left >= 0)
+        family = [inner, self.left[inner], self.right[inner]]
+        owners = np.searchsorted(self.roots, family, side="right")
+        if (np.diff(self.roots) <= 0).any() or (owners != owners[0]).any():
+            raise InputError("The ensemble is damaged: its trees overlap.")
+        if self.base.shape != self.value.shape[1:]:
+            raise InputError("The ensemble is damaged: it needs one base per output.")
+        return self
+
+    @property
+    def n_trees(self) -> int:
+        return len(self.roots)
+
+    @cached_property
+    def trees(self) -> tuple[FlatTree, ...]:
+        ends = [*self.roots[1:], self.n_nodes]
+        return tuple(map(self._tree, self.roots, ends))
+
+    def _tree(self, start: int, stop: int) -> FlatTree:
+        arrays = {name: getattr(self, name)[start:stop] for name in NODE_ARRAYS}
+        for side in ("left", "right"):
+            arrays[side] = np.maximum(arrays[side] - start, -1)
+        starts = self.level_start[start : stop + 1]
+        arrays["level_start"] = starts - starts[0]
+        arrays["level_codes"] = self.level_codes[starts[0] : starts[-1]]
+        return FlatTree(self.features, **arrays)
+
+    def margin(self, X: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
+        """The base plus each tree's value, in order: (rows,) for one output, else (rows, outputs)."""
+        from liftproof.trees.routing import sum_leaves
+
+        total = sum_leaves(self._routes, self.roots, self.value, self.base, self._matrix(X), n_jobs)
+        return total[:, 0] if total.shape[1] == 1 else total
+
+    @cached_property
+    def _routes(self) -> Any:
+        from liftproof.trees.routing import routes
+
+        return routes(self)
+
+    def __repr__(self) -> str:
+        return f"Ensemble({self.n_trees:,} trees, {len(self.leaves):,} leaves)"

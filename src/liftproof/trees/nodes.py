@@ -1,0 +1,152 @@
+"""The node arrays that a tree and an ensemble share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from liftproof.errors import InputError
+from liftproof.stored import plain_fields
+from liftproof.table.columns import Feature
+from liftproof.trees.rules import Split
+
+NODE_ARRAYS = {
+    "feature": np.int64,
+    "threshold": np.float64,
+    "left": np.int64,
+    "right": np.int64,
+    "missing_left": np.bool_,
+    "level_start": np.int64,
+    "level_codes": np.int64,
+    "value": np.float64,
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Nodes:
+    """Binary nodes, parents before children. `feature`, `left` and `right` are -1 at a leaf.
+
+    A node on a text column sends left the sorted codes
+    `level_codes[level_start[node]:level_start[node + 1]]`; any other sends `x <= threshold` left.
+    `value` is (nodes, outputs).
+    """
+
+    features: tuple[Feature, ...]
+    feature: np.ndarray
+    threshold: np.ndarray
+    left: np.ndarray
+    right: np.ndarray
+    missing_left: np.ndarray
+    level_start: np.ndarray
+    level_codes: np.ndarray
+    value: np.ndarray
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "features", tuple(self.features))
+        for name, dtype in NODE_ARRAYS.items():
+            object.__setattr__(self, name, np.ascontiguousarray(getattr(self, name), dtype))
+
+    @property
+    def n_nodes(self) -> int:
+        return len(self.feature)
+
+    @property
+    def leaves(self) -> np.ndarray:
+        return np.flatnonzero(self.left < 0)
+
+    def is_leaf(self, node: int) -> bool:
+        return bool(self.left[node] < 0)
+
+    def codes_left(self, node: int) -> np.ndarray:
+        return self.level_codes[self.level_start[node] : self.level_start[node + 1]]
+
+    def split(self, node: int) -> Split:
+        if self.is_leaf(node):
+            raise InputError(f"Node {node} is a leaf, so it has no split.")
+        feature, missing_left = self.features[self.feature[node]], bool(self.missing_left[node])
+        if feature.kind != "text":
+            return Split(feature.name, float(self.threshold[node]), missing_left=missing_left)
+        levels = tuple(feature.levels[code] for code in self.codes_left(node))
+        return Split(feature.name, levels=levels, missing_left=missing_left)
+
+    @property
+    def columns_used(self) -> tuple[str, ...]:
+        return tuple(self.features[j].name for j in np.unique(self.feature[self.left >= 0]))
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain_fields(self)
+
+    @cached_property
+    def _on_text(self) -> np.ndarray:
+        return np.array([*(f.kind == "text" for f in self.features), False])[self.feature]
+
+    def _matrix(self, X: Any) -> np.ndarray:
+        matrix = np.ascontiguousarray(X, dtype=np.float64)
+        if matrix.ndim != 2 or matrix.shape[1] != len(self.features):
+            raise InputError(f"X has shape {matrix.shape}. Give {len(self.features)} columns.")
+        return matrix
+
+    def _check(self, roots: np.ndarray) -> None:
+        """Kernels do not check bounds, so anything that is not a set of trees is refused here."""
+
+        def require(holds: Any, fault: str) -> None:
+            if not holds:
+                raise InputError(f"The tree is damaged: {fault}.")
+
+        n, starts = self.n_nodes, self.level_start
+        per_node = (self.feature, self.threshold, self.left, self.right, self.missing_left)
+        require(
+            all(array.shape == (n,) for array in per_node)
+            and starts.shape == (n + 1,)
+            and (self.level_codes.ndim, roots.ndim, self.value.ndim) == (1, 1, 2)
+            and len(self.value) == n
+            and self.value.shape[1] > 0,
+            "its arrays differ in length",
+        )
+        inner = self.left >= 0
+        require(
+            (np.array([self.feature, self.left, self.right])[:, ~inner] == -1).all()
+            and (np.minimum(self.left, self.right) > np.arange(n))[inner].all()
+            and np.array_equal(np.sort([*roots, *self.left[inner], *self.right[inner]]), range(n)),
+            "each node must have one parent, which comes before it",
+        )
+        columns = self.feature[inner]
+        require(((columns >= 0) & (columns < len(self.features))).all(), "a column is unknown")
+        require(not np.isnan(self.threshold[inner & ~self._on_text]).any(), "a threshold is NaN")
+        sizes = np.diff(starts)
+        require(
+            starts[0] == 0
+            and starts[-1] == len(self.level_codes)
+            and (sizes >= 0).all()
+            and not sizes[~self._on_text].any(),
+            "its category sets are out of place",
+        )
+        owner = np.repeat(np.arange(n), sizes)
+        known = np.array([len(f.levels) for f in self.features], int)[self.feature[owner]]
+        require(
+            ((self.level_codes >= 0) & (self.level_codes < known)).all()
+            and ((np.diff(self.level_codes) > 0) | (np.diff(owner) > 0)).all(),
+            "a category set is unsorted or names an unknown level",
+        )
+
+
+def pack_levels(code_sets: Mapping[int, Sequence[int] | np.ndarray], n: int) -> dict[str, Any]:
+    """`level_start` and `level_codes` for `n` nodes, from {node: the codes that go left}."""
+    sizes, parts = np.zeros(n + 1, np.int64), [np.empty(0, np.int64)]
+    for node in sorted(code_sets):
+        parts.append(np.unique(np.asarray(code_sets[node], np.int64)))
+        sizes[node + 1] = len(parts[-1])
+    return {"level_start": sizes.cumsum(), "level_codes": np.concatenate(parts)}
+
+
+def stored_nodes(stored: Mapping[str, Any], **more: type) -> dict[str, Any]:
+    """The fields of `Nodes`, and `more` arrays by dtype, from the output of `to_dict`."""
+    try:
+        fields: dict[str, Any] = {
+            name: np.array(stored[name], dtype) for name, dtype in (NODE_ARRAYS | more).items()
+        }
+        return fields | {"features": tuple(map(Feature.from_dict, stored["features"]))}
+    except (LookupError, TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"The tree is damaged: {error!r}.") from error

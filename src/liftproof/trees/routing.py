@@ -1,0 +1,110 @@
+"""Send rows of raw values down flat trees."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import uint64
+
+from liftproof.compiled import in_threads, kernel
+from liftproof.trees.lanes import helper
+from liftproof.trees.nodes import Nodes
+
+BLOCK = 128  # Rows that descend together, so that their steps overlap in the processor.
+STEPS_PER_TASK = 2_000_000
+
+
+class Routes(NamedTuple):
+    """Nodes laid out for descent without branches. A leaf is its own child."""
+
+    column: np.ndarray
+    threshold: np.ndarray
+    children: np.ndarray  # Per node: where low, high and missing values go, and 1 if it is inner.
+    on_text: np.ndarray
+    level_start: np.ndarray
+    level_codes: np.ndarray
+    any_text: bool
+
+
+def routes(nodes: Nodes) -> Routes:
+    inner, own = nodes.left >= 0, np.arange(nodes.n_nodes)
+    children = np.empty((nodes.n_nodes, 4), np.uint32)
+    children[:, 0] = np.where(inner, nodes.left, own)
+    children[:, 1] = np.where(inner, nodes.right, own)
+    children[:, 2] = np.where(nodes.missing_left, children[:, 0], children[:, 1])
+    children[:, 3] = inner
+    column, text = (nodes.feature * inner).astype(np.uint32), nodes._on_text
+    sets = nodes.level_start, nodes.level_codes
+    return Routes(column, nodes.threshold, children.ravel(), text, *sets, bool(text.any()))
+
+
+def find_leaves(paths: Routes, X: np.ndarray) -> np.ndarray:
+    numbers = np.arange(len(paths.column), dtype=np.float64)[:, None]
+    return sum_leaves(paths, np.zeros(1, np.int64), numbers, np.zeros(1), X)[:, 0].astype(np.int64)
+
+
+def sum_leaves(
+    paths: Routes,
+    roots: np.ndarray,
+    value: np.ndarray,
+    base: np.ndarray,
+    X: np.ndarray,
+    n_jobs: int | None = None,
+) -> np.ndarray:
+    total = np.full((len(X), len(base)), base)
+    size = max(BLOCK, STEPS_PER_TASK // max(len(roots), 1))
+
+    def work(start: int) -> None:
+        rows, at = slice(start, start + size), np.empty(BLOCK, np.uint32)
+        _add_leaves(paths, roots, value, X[rows], total[rows], at)
+
+    in_threads(work, range(0, len(X), size), n_jobs)
+    return total
+
+
+@kernel
+def _add_leaves(
+    paths: Routes,
+    roots: np.ndarray,
+    value: np.ndarray,
+    X: np.ndarray,
+    total: np.ndarray,
+    at: np.ndarray,
+) -> None:
+    for start in range(0, len(X), BLOCK):
+        size = uint64(min(BLOCK, len(X) - start))
+        for root in roots:
+            _descend(paths, root, X, uint64(start), size, at)
+            for k in range(uint64(value.shape[1])):
+                for i in range(size):
+                    total[uint64(start) + i, k] += value[at[i], k]
+
+
+@helper
+def _descend(
+    paths: Routes, root: int, X: np.ndarray, start: uint64, size: uint64, at: np.ndarray
+) -> None:
+    column, threshold, children = paths.column, paths.threshold, paths.children
+    for i in range(size):
+        at[i] = root
+    unfinished = children[4 * root + 3]
+    while unfinished:
+        unfinished = np.uint32(0)
+        for i in range(size):
+            node = at[i]
+            x = X[start + i, column[node]]
+            side = np.int64(x > threshold[node])
+            if paths.any_text and paths.on_text[node]:
+                side = np.int64(not _listed(paths, node, x))
+            child = children[uint64(4 * node + (2 if np.isnan(x) else side))]
+            at[i] = child
+            unfinished |= children[uint64(4 * child + 3)]
+
+
+@helper
+def _listed(paths: Routes, node: int, code: float) -> bool:
+    low, size = paths.level_start[node], paths.level_start[node + 1] - paths.level_start[node]
+    while size > 1:
+        half = size >> 1
+        low += half * (paths.level_codes[low + half] <= code)
+        size -= half
+    return size > 0 and paths.level_codes[low] == code

@@ -1,0 +1,246 @@
+"""Splits and conditions as plain data, and their wording."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from liftproof.errors import InputError, suggestion
+from liftproof.table.columns import Feature
+
+Labels = Mapping[str, str | Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class Split:
+    """A test of one column. Missing values go left only if `missing_left`.
+
+    Numbers, dates and booleans go left when `value <= threshold`. Text goes left when it is one of
+    `levels`, so a level never seen goes right.
+    """
+
+    column: str
+    threshold: float = math.nan
+    levels: tuple[str, ...] = ()
+    missing_left: bool = False
+
+    @classmethod
+    def below(cls, column: str, bound: float, missing_left: bool = False) -> "Split":
+        """The split that sends `value < bound` left."""
+        return cls(column, math.nextafter(bound, -math.inf), missing_left=missing_left)
+
+    def condition(self, feature: Feature, left: bool) -> "Condition":
+        """What holds for the rows that take one side."""
+        missing = self.missing_left == left
+        if feature.kind == "text":
+            return Subset(feature, frozenset(self.levels), not left, missing)
+        if left:
+            return Interval(feature, None, self.threshold, missing)
+        return Interval(feature, self.threshold, math.inf, missing)
+
+
+@dataclass(frozen=True)
+class Interval:
+    """`low < value <= high`, or a missing value if `missing`. A `low` of None is no bound."""
+
+    feature: Feature
+    low: float | None = None
+    high: float = math.inf
+    missing: bool = False
+
+    def holds(self, values: np.ndarray) -> np.ndarray:
+        inside = values <= self.high
+        if self.low is not None:
+            inside = inside & (values > self.low)
+        return inside | (np.isnan(values) & self.missing)
+
+    @property
+    def truths(self) -> list[bool]:
+        """The values of a boolean column that pass."""
+        return [value for value in (False, True) if self.holds(np.array(float(value)))]
+
+    @property
+    def every_value(self) -> bool:
+        if self.feature.kind == "boolean":
+            return len(self.truths) == 2
+        return self.low is None and self.high == math.inf
+
+    @property
+    def no_value(self) -> bool:
+        if self.feature.kind == "boolean":
+            return not self.truths
+        return self.low is not None and self.low >= self.high
+
+
+@dataclass(frozen=True)
+class Subset:
+    """One of `levels` (none of them, if `negated`), or a missing value if `missing`."""
+
+    feature: Feature
+    levels: frozenset[str]
+    negated: bool = False
+    missing: bool = False
+
+    def holds(self, values: np.ndarray) -> np.ndarray:
+        codes = [code for code, level in enumerate(self.feature.levels) if level in self.levels]
+        return np.where(np.isnan(values), self.missing, np.isin(values, codes) != self.negated)
+
+    @property
+    def every_value(self) -> bool:
+        return self.negated and not self.levels
+
+    @property
+    def no_value(self) -> bool:
+        return not self.negated and not self.levels
+
+
+Condition = Interval | Subset
+
+
+def merge(conditions: Iterable[Condition]) -> tuple[Condition, ...]:
+    """The same conjunction with one condition per column, in order of first mention."""
+    by_column: dict[str, Condition] = {}
+    for condition in conditions:
+        name = condition.feature.name
+        by_column[name] = _both(by_column[name], condition) if name in by_column else condition
+    return tuple(by_column.values())
+
+
+def _both(a: Any, b: Any) -> Condition:
+    missing = a.missing and b.missing
+    if isinstance(a, Interval):
+        low = max((bound for bound in (a.low, b.low) if bound is not None), default=None)
+        return Interval(a.feature, low, min(a.high, b.high), missing)
+    if a.negated and b.negated:
+        return Subset(a.feature, a.levels | b.levels, True, missing)
+    listed, other = (b, a) if a.negated else (a, b)
+    levels = listed.levels - other.levels if other.negated else listed.levels & other.levels
+    return Subset(a.feature, levels, False, missing)
+
+
+def shortest_bound(threshold: float) -> tuple[float, bool]:
+    """(bound, strict): `x <= threshold` is `x < bound` if strict, else `x <= bound`."""
+    threshold = float(threshold)
+    above = math.nextafter(threshold, math.inf) + 0.0
+    strict = math.isfinite(above) and math.isfinite(threshold)
+    strict = strict and len(repr(above)) < len(repr(threshold))
+    return (above, True) if strict else (threshold, False)
+
+
+def first_day_after(threshold: float) -> str:
+    """The ISO date d for which `x <= threshold` is `x < d`."""
+    return str(np.datetime64(math.floor(min(max(threshold, -719_162), 2_932_895)) + 1, "D"))
+
+
+@dataclass(frozen=True)
+class Label:
+    """How one column, its unit and its values are worded."""
+
+    name: str
+    unit: str
+    values: Mapping[str, str]
+
+    @classmethod
+    def of(cls, column: str, labels: Labels | None) -> "Label":
+        given = (labels or {}).get(column, column)
+        if isinstance(given, str):
+            return cls(given, "", {})
+        if (
+            not isinstance(given, Mapping)
+            or not set(given) <= {"name", "unit", "values"}
+            or not isinstance(given.get("values", {}), Mapping)
+        ):
+            raise InputError(
+                f"The label of {column!r} must be text, or a mapping with any of 'name', 'unit' "
+                "and 'values' (itself a mapping from value to wording)."
+            )
+        values = {str(value): str(text) for value, text in given.get("values", {}).items()}
+        return cls(str(given.get("name", column)), str(given.get("unit", "")), values)
+
+    def amount(self, value: float) -> str:
+        """Every digit of `value`, with the unit."""
+        digits = repr(float(value) + 0.0).removesuffix(".0")
+        if self.unit in ("$", "€", "£", "¥"):
+            return f"{'-' * (value < 0)}{self.unit}{digits.removeprefix('-')}"
+        return f"{digits}{' ' * (self.unit not in ('', '%'))}{self.unit}"
+
+    def truth(self, value: bool, words: tuple[str, ...] = ()) -> str:
+        word = (words or ("false", "true"))[value]
+        spellings = (word, str(value), str(int(value)), str(float(value)), ("No", "Yes")[value])
+        return next((self.values[key] for key in spellings if key in self.values), word)
+
+
+def check_labels(labels: Labels | None, columns: Iterable[str]) -> None:
+    """Refuse labels that are malformed or that name none of `columns`."""
+    names = list(columns)
+    for column in labels or {}:
+        if column not in names:
+            hint = suggestion(str(column), names)
+            raise InputError(f"labels names {column!r}, which is not a column in use. {hint}")
+        Label.of(column, labels)
+
+
+def word(condition: Condition, labels: Labels | None = None) -> str:
+    """One condition in words. A comparison is false for a missing value."""
+    label = Label.of(condition.feature.name, labels)
+    if condition.no_value:
+        return f"{label.name} is missing" if condition.missing else f"{label.name} is impossible"
+    if condition.every_value:
+        return f"{label.name} is {'anything' if condition.missing else 'not missing'}"
+    if isinstance(condition, Subset):
+        text = _word_subset(condition, label)
+    elif condition.feature.kind == "boolean":
+        text = f"{label.name} = {label.truth(condition.truths[0], condition.feature.levels)}"
+    else:
+        text = _word_interval(condition, label)
+    return f"{text} or missing" if condition.missing else text
+
+
+def _word_subset(subset: Subset, label: Label) -> str:
+    names = [label.values.get(level, level) for level in sorted(subset.levels)]
+    if len(names) == 1:
+        return f"{label.name} {'!=' if subset.negated else '='} {names[0]}"
+    listed = ", ".join(f'"{name}"' if "," in name else name for name in names)
+    return f"{label.name} {'not in' if subset.negated else 'in'} {{{listed}}}"
+
+
+def _word_interval(interval: Interval, label: Label) -> str:
+    def bound(threshold: float) -> tuple[str, bool]:
+        if interval.feature.kind == "date":
+            return first_day_after(threshold), True
+        value, strict = shortest_bound(threshold)
+        return label.amount(value), strict
+
+    high, strict = bound(interval.high)
+    upper = f"{label.name} {'<' if strict else '<='} {high}"
+    if interval.low is None:
+        return upper
+    low, closed = bound(interval.low)
+    if interval.high == math.inf:
+        return f"{label.name} {'>=' if closed else '>'} {low}"
+    return f"{low} {'<=' if closed else '<'} {upper}"
+
+
+def as_binary(condition: Condition) -> Condition:
+    """A condition on a column of zeros and ones, to be worded "= 0" or "= 1"."""
+    return replace(condition, feature=Feature(condition.feature.name, "boolean", ("0", "1")))
+
+
+def word_all(
+    conditions: Iterable[Condition], labels: Labels | None = None, quiet: Iterable[str] = ()
+) -> str:
+    """A conjunction in words. "or missing" is left unsaid for the columns in `quiet`."""
+    unsaid = set(quiet)
+    shown = [
+        replace(c, missing=False) if c.feature.name in unsaid and not c.no_value else c
+        for c in conditions
+        if not (c.every_value and c.missing)
+    ]
+    bracket = [len(shown) > 1 and c.missing and not c.no_value for c in shown]
+    parts = [
+        f"({word(c, labels)})" if b else word(c, labels)
+        for c, b in zip(shown, bracket, strict=True)
+    ]
+    return " and ".join(parts) or "everyone"

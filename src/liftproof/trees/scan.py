@@ -1,0 +1,166 @@
+"""From a histogram to every candidate split, and from the best candidate to a node.
+
+Scanning knows no criterion. It lists the sums that each candidate sends left, one array per lane,
+so that a criterion scores them all in one vectorised pass, compiled or in NumPy.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import uint64
+
+from liftproof.trees.binning import MISSING_BIN
+from liftproof.trees.lanes import COUNT, GROUP, TARGET, WEIGHT, helper, load, plus, tight_kernel
+
+
+class Candidates(NamedTuple):
+    """Room for one node's candidate splits."""
+
+    left: np.ndarray  # (lanes, candidates): the sums that go left.
+    gain: np.ndarray  # A criterion's score for each; a split that is not allowed scores 0.
+    key: np.ndarray  # Column position << 32 | ordering << 8 | the last bin that goes left.
+    total: np.ndarray  # The node's sums.
+    order: np.ndarray  # The bins of one column, in the order of its scan.
+    rising: np.ndarray
+    means: np.ndarray
+    n_targets: int
+
+
+def candidate_room(n_bins: np.ndarray, is_text: np.ndarray, lanes: int, targets: int) -> Candidates:
+    size = int(n_bins @ np.where(is_text, targets, 2)) + 8 | 8  # No two lanes share a cache set.
+    left, key, order = np.empty((lanes, size)), np.empty(size, np.int64), np.empty(256, np.uint8)
+    rising, means = np.arange(256, dtype=np.uint8), np.empty(256)
+    return Candidates(left, np.empty(size), key, np.empty(lanes), order, rising, means, targets)
+
+
+@tight_kernel
+def scan(
+    histogram: np.ndarray,
+    columns: np.ndarray,
+    n_bins: np.ndarray,
+    is_text: np.ndarray,
+    found: Candidates,
+) -> int:
+    """List the candidates of `columns` and count them.
+
+    An ordered column is cut after each bin in use, with any missing values on either side. Text is
+    cut along the order of its levels' means, which holds the best subset for one target (Fisher
+    1958); several targets each offer their order.
+    """
+    count, zero, one = np.int64(0), np.int64(0), np.int64(1)  # Literals would each be compiled for.
+    for j in range(len(columns)):
+        bins = n_bins[columns[j]]
+        if is_text[columns[j]]:
+            for target in range(found.n_targets):
+                used = _order_levels(histogram, j, bins, target, found)
+                count = _accumulate(histogram, j, target, zero, used, found.order, found, count)
+        else:
+            count = _accumulate(histogram, j, zero, one, bins, found.rising, found, count)
+            if histogram[j, MISSING_BIN, COUNT] > 0:
+                count = _accumulate(histogram, j, one, zero, bins, found.rising, found, count)
+    # The last candidate sends every row left.
+    for lane in range(len(found.total)):
+        found.total[lane] = found.left[lane, count - 1] if count else 0.0
+    return count
+
+
+@helper
+def _accumulate(
+    histogram: np.ndarray,
+    j: int,
+    ordering: int,
+    first: int,
+    stop: int,
+    order: np.ndarray,
+    found: Candidates,
+    count: int,
+) -> int:
+    lanes, left, keys = histogram.shape[2], found.left, found.key
+    key, at = j << 32 | ordering << 8, uint64(count)
+    for lane in range(0, lanes, GROUP):
+        sums, at = (0.0, 0.0, 0.0, 0.0), uint64(count)
+        for step in range(uint64(first), uint64(stop)):
+            b = np.int64(order[step])
+            offset = (j * histogram.shape[1] + b) * lanes
+            sums = plus(sums, load(histogram, offset + lane))
+            for k in range(GROUP):
+                left[uint64(lane + k), at] = sums[k]
+            keys[at] = key | b
+            at += uint64(load(histogram, offset)[COUNT] > 0)  # An empty bin is overwritten.
+    return np.int64(at)  # type: ignore[return-value]
+
+
+@helper
+def _order_levels(histogram: np.ndarray, j: int, bins: int, target: int, found: Candidates) -> int:
+    """Sort the bins in use by their mean target (Shell's method), and count them."""
+    order, means, used = found.order, found.means, 0
+    for b in range(bins):
+        order[used] = b
+        used += histogram[j, b, COUNT] > 0
+    for i in range(used):
+        means[order[i]] = histogram[j, order[i], TARGET + target] / histogram[j, order[i], WEIGHT]
+    for gap in (57, 23, 10, 4, 1):
+        for i in range(gap, used):
+            moved, place = order[i], i
+            while place >= gap and means[order[place - gap]] > means[moved]:
+                order[place] = order[place - gap]
+                place -= gap
+            order[place] = moved
+    return used
+
+
+@helper
+def best_candidate(found: Candidates, count: int, floor: float) -> int:
+    """The first candidate with the highest gain above `floor`, or -1."""
+    # Gains are not negative, so their bits order as they do, and integer maxima vectorise.
+    bits, top = found.gain.view(np.int64), 0
+    for c in range(uint64(count)):
+        top = max(top, bits[c])
+    for c in range(uint64(count)):
+        if bits[c] == top:
+            return np.int64(c) if found.gain[c] > floor else -1  # type: ignore[return-value]
+    return -1
+
+
+@tight_kernel
+def adopt(
+    histogram: np.ndarray,
+    columns: np.ndarray,
+    n_bins: np.ndarray,
+    is_text: np.ndarray,
+    found: Candidates,
+    chosen: int,
+    nodes: np.ndarray,
+    node: int,
+) -> bool:
+    """Write a candidate into `nodes[node]`, and say whether its two sides were swapped.
+
+    Values that the node never saw go with the larger side. Unseen levels go with the pool of rare
+    ones, which is always on the right.
+    """
+    key, split = found.key[chosen], nodes[node]
+    j, ordering, last = key >> 32, key >> 8 & 0xFFFFFF, key & 0xFF
+    split.column = column = columns[j]
+    left_larger = 2 * found.left[COUNT, chosen] > found.total[COUNT]
+    saw_missing = histogram[j, MISSING_BIN, COUNT] > 0
+    if not is_text[column]:
+        alone = last == MISSING_BIN  # Written as "any value goes left", to keep `cut` above 0.
+        rest = found.left[COUNT, chosen] + histogram[j, MISSING_BIN, COUNT] == found.total[COUNT]
+        split.cut = n_bins[column] - 1 if alone or (rest and ordering == 0) else last
+        split.missing_left = (ordering == 1 and not alone) if saw_missing else left_larger
+        return alone
+    used = _order_levels(histogram, j, n_bins[column], ordering, found)
+    boundary = pool = -1
+    for i in range(used):
+        boundary = i if found.order[i] == last else boundary
+        pool = i if found.order[i] == n_bins[column] - 1 else pool
+    swapped = pool <= boundary if pool >= 0 else left_larger
+    members = split.members
+    for byte in range(len(members)):
+        members[byte] = 0
+    members[0] = not saw_missing and left_larger != swapped
+    for i in range(used):
+        if (i <= boundary) != swapped:
+            members[found.order[i] >> 3] |= 1 << (found.order[i] & 7)
+    split.cut, split.missing_left = 0, members[0] & 1 != 0
+    return swapped
