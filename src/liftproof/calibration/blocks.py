@@ -1,0 +1,57 @@
+"""Compiled loops of isotonic regression."""
+
+import numpy as np
+
+from liftproof.compiled import kernel
+
+
+@kernel
+def pool(s: np.ndarray, y: np.ndarray, w: np.ndarray, min_rows: int) -> np.ndarray:
+    """Pool adjacent violators over sorted scores, starting from groups of `min_rows` or more.
+
+    Returns a row per block: its mean, first score, last score, mean score and weight. Equal scores
+    share a block. Neighbours with equal means stay apart, since each gives the polyline a knot.
+    """
+    blocks = np.empty((len(s), 5))
+    count = start = 0
+    while start < len(s):
+        stop, weight, total, moment = start, 0.0, 0.0, 0.0
+        due = start + min_rows if start + 2 * min_rows <= len(s) else len(s)
+        while stop < len(s) and (stop < due or s[stop] == s[stop - 1]):
+            weight += w[stop]
+            total += w[stop] * y[stop]
+            moment += w[stop] * s[stop]
+            stop += 1
+        mean, first = total / weight, s[start]
+        while count and blocks[count - 1, 0] > mean:
+            count -= 1
+            earlier = blocks[count, 4]
+            mean = (earlier * blocks[count, 0] + weight * mean) / (earlier + weight)
+            first, moment, weight = blocks[count, 1], moment + blocks[count, 3], weight + earlier
+        blocks[count, 0], blocks[count, 1], blocks[count, 2] = mean, first, s[stop - 1]
+        blocks[count, 3], blocks[count, 4] = moment, weight
+        count, start = count + 1, stop
+    for k in range(count):
+        blocks[k, 3] = min(max(blocks[k, 3] / blocks[k, 4], blocks[k, 1]), blocks[k, 2])
+    return blocks[:count]
+
+
+@kernel
+def look_up(s: np.ndarray, knots: np.ndarray, levels: np.ndarray, join: bool) -> np.ndarray:
+    """The level of the last knot at or below each score, or with `join` the line to the next."""
+    # Every score takes each halving together, so the loop has no branch to mispredict.
+    below = np.zeros(len(s), np.uint32)
+    width = len(knots)
+    while width > 1:
+        half = np.uint32(width // 2)
+        for i in range(len(s)):
+            below[i] += half * (knots[below[i] + half] <= s[i])
+        width -= half
+    found = np.empty(len(s))
+    for i in range(len(s)):
+        k = below[i]
+        found[i] = levels[k]
+        if join and k + 1 < len(knots) and s[i] > knots[k]:
+            share = (s[i] - knots[k]) / (knots[k + 1] - knots[k])
+            found[i] = min(levels[k] + share * (levels[k + 1] - levels[k]), levels[k + 1])
+    return found

@@ -1,0 +1,108 @@
+"""Predicted against observed, bin by bin: for probabilities and for treatment effects."""
+
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Any, Literal
+
+import numpy as np
+
+from liftproof import stored
+from liftproof.calibration import rows
+from liftproof.calibration.metrics import checked, quantile_bins
+from liftproof.charts import Chart, Series
+from liftproof.errors import InputError
+from liftproof.wording import number, text_table
+
+
+@dataclass(frozen=True, repr=False)
+class Reliability:
+    """For each set of predictions: the bins' mean prediction (x), observed mean (y) and bars."""
+
+    quantity: Literal["probability", "effect"]
+    curves: tuple[Series, ...]
+
+    def chart(self, logit_axes: bool = False) -> Chart:
+        if logit_axes and self.quantity == "effect":
+            raise InputError("Effects are not probabilities, so they have no logit axes.")
+        predicted = np.concatenate([curve.x for curve in self.curves])
+        ends = np.array([predicted.min(), predicted.max()])
+        diagonal = Series("calibrated", ends, ends, style="reference")
+        scale: Literal["logit", "linear"] = "logit" if logit_axes else "linear"
+        labels = f"Predicted {self.quantity}", f"Observed {self.quantity}"
+        return Chart("Reliability", *labels, (diagonal, *self.curves), scale, scale)
+
+    def plot(self, ax: Any = None, logit_axes: bool = False) -> Any:
+        return self.chart(logit_axes).plot(ax)
+
+    def to_dict(self) -> dict[str, Any]:
+        return stored.plain_fields(self)
+
+    def __repr__(self) -> str:
+        lines = [
+            [curve.label, *map(number, values)]
+            for curve in self.curves
+            for values in np.array([curve.x, curve.y, curve.low, curve.high]).T
+        ]
+        return text_table([self.quantity, "predicted", "observed", "low", "high"], lines)
+
+
+def reliability(
+    y: Any,
+    p: Any,
+    calibrated: Any = None,
+    *,
+    sample_weight: Any = None,
+    n_bins: int = 10,
+    level: float = 0.95,
+) -> Reliability:
+    """Event rates with Wilson's intervals, in bins of `p` and of its `calibrated` form."""
+    z = _critical(level)
+    curves = []
+    for label, scores in _labelled(p, calibrated):
+        outcome, scores, w = checked(y, scores, sample_weight)
+        _, predicted, rate, n = _binned(scores, outcome, w, n_bins)
+        centre = (rate + z * z / (2 * n)) / (1 + z * z / n)
+        margin = z * np.sqrt(rate * (1 - rate) / n + (z / (2 * n)) ** 2) / (1 + z * z / n)
+        curves.append(Series(label, predicted, rate, centre - margin, centre + margin, "points"))
+    return Reliability("probability", tuple(curves))
+
+
+def effect_reliability(
+    scores: Any,
+    predicted: Any,
+    calibrated: Any = None,
+    *,
+    sample_weight: Any = None,
+    n_bins: int = 10,
+    level: float = 0.95,
+) -> Reliability:
+    """Mean doubly robust `scores` with normal intervals, in bins of the predicted effect."""
+    z = _critical(level)
+    curves = []
+    for label, effect in _labelled(predicted, calibrated):
+        effect = rows.finite(effect, "The predicted effect")
+        observed = rows.finite(scores, "The doubly robust score", len(effect))
+        w = rows.weights(sample_weight, len(effect))
+        bins, x, mean, n = _binned(effect, observed, w, n_bins)
+        variance = np.bincount(bins, (w * (observed - mean[bins])) ** 2) / np.bincount(bins, w) ** 2
+        # One row says nothing about its own spread.
+        margin = np.where(n > 1, z * np.sqrt(variance * n / np.maximum(n - 1, 1e-9)), np.inf)
+        curves.append(Series(label, x, mean, mean - margin, mean + margin, "points"))
+    return Reliability("effect", tuple(curves))
+
+
+def _labelled(before: Any, after: Any) -> list[tuple[str, Any]]:
+    return [("scores", before)] if after is None else [("before", before), ("after", after)]
+
+
+def _critical(level: float) -> float:
+    if not 0 < level < 1:
+        raise InputError(f"level is {level}. Give a share between 0 and 1, such as 0.95.")
+    return NormalDist().inv_cdf((1 + level) / 2)
+
+
+def _binned(x: np.ndarray, y: np.ndarray, w: np.ndarray, n_bins: int) -> tuple[np.ndarray, ...]:
+    """Each row's bin, and each bin's mean x, mean y and effective number of rows."""
+    bins = quantile_bins(x, n_bins)
+    weight, x_sum, y_sum, squares = (np.bincount(bins, w * value) for value in (1, x, y, w))
+    return bins, x_sum / weight, y_sum / weight, weight**2 / squares
