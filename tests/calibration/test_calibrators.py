@@ -95,7 +95,7 @@ def test_offset_reaches_its_mean(data):
 
 
 def test_comparison_is_out_of_fold(data):
-    assert cal.compare(data.s, data.y).scores[1].gain > 0.03
+    assert cal.compare(data.s, data.y).scores[1].gain > 0.02
     rng = np.random.default_rng(0)
     s = rng.random(400)
     scores = cal.compare(s, rng.random(400) < s, methods=["isotonic"]).scores

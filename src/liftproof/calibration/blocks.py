@@ -46,7 +46,7 @@ def look_up(s: np.ndarray, knots: np.ndarray, levels: np.ndarray, join: bool) ->
         half = np.uint32(width // 2)
         for i in range(len(s)):
             below[i] += half * (knots[below[i] + half] <= s[i])
-        width -= half
+        width -= width // 2
     found = np.empty(len(s))
     for i in range(len(s)):
         k = below[i]

@@ -81,7 +81,9 @@ class CalibrationMonitor(Stored):
         self.steps_: list[MonitorStep] = []
         self.fit_meta_ = {"n_rows": 0, "weighted_events": 0}
         self._grid = np.linspace(low, high, int(points))
-        self._z = self._count = self._events = np.empty(0)
+        self._z: np.ndarray = np.empty(0)
+        self._count: np.ndarray = np.empty(0)
+        self._events: np.ndarray = np.empty(0)
         # Log e-values: the fitted shape, the fitted offset, then each fixed offset.
         self._log_e = np.zeros(2 + 2 * len(mixture_grid))
         self._log_against = np.zeros(len(self._grid))
