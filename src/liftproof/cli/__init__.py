@@ -11,7 +11,7 @@ from liftproof.errors import InputError
 from liftproof.progress import note
 from liftproof.wording import printable
 
-COMMANDS: tuple[str, ...] = ()
+COMMANDS: tuple[str, ...] = ("evaluate",)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

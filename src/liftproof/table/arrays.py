@@ -49,7 +49,7 @@ def is_bare(data: Any) -> bool:
     """Whether `data` has no column names."""
     if isinstance(data, list | tuple):
         return not (data and isinstance(data[0], Mapping))
-    named = hasattr(data, "columns") or hasattr(data, "keys")
+    named = hasattr(type(data), "columns") or hasattr(data, "keys")
     return hasattr(data, "__array__") and not named and not getattr(_dtype(data), "names", None)
 
 
@@ -62,7 +62,7 @@ def as_array(values: Any) -> np.ndarray:
         array = np.asarray(values)
         # NumPy would turn a NaN among strings into "nan", and round huge integers among floats.
         if array.dtype.kind in "iub" or (
-            array.dtype.kind == "f" and not (abs(array) > 2**53).any()
+            array.dtype.kind == "f" and not (abs(array) >= 2**53).any()
         ):
             return array
     return np.array(values, dtype=object)

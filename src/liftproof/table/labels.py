@@ -100,22 +100,26 @@ def code_labels(
 ) -> tuple[Feature, list[float], list[str]]:
     """The text feature of some distinct labels, the code of each label, and notes on changes.
 
-    Spellings are merged in files that people edit, and wherever text was asked for, as for arms.
+    Padding never counts. Case does not either in files that people edit, or where text was asked
+    for, as it is for arms.
     """
     name = wanted.name
     check_label_limits(name, len(labels), max(map(len, labels), default=0))
     if wanted.levels is not None:
         return _recode(Feature(name, "text", wanted.levels), labels, typed_by_hand)
-    tidied: Sequence[str | None] = labels
-    notes: list[str] = []
     if typed_by_hand or wanted.kind == "text":
-        tidied, notes = _tidy(name, labels, counts, MISSING_LABELS if typed_by_hand else ("",))
+        tidied = _merged(labels, counts, MISSING_LABELS if typed_by_hand else ("",))
+    else:
+        tidied = [label.strip(" ") or None for label in labels]
+    changes = sorted(
+        {old: new for old, new in zip(labels, tidied, strict=True) if old != new}.items()
+    )
     levels = tuple(sorted({label for label in tidied if label is not None}))
     codes = {level: float(code) for code, level in enumerate(levels)}
     return (
         Feature(name, "text", levels),
         [math.nan if label is None else codes[label] for label in tidied],
-        notes,
+        _change_notes(name, changes) if changes else [],
     )
 
 
@@ -137,9 +141,9 @@ def _meaning(label: str) -> Decimal | str:
     return Decimal(folded) if _NUMBER.fullmatch(folded) else _TRUTH.get(folded, folded)
 
 
-def _tidy(
-    name: str, labels: Sequence[str], counts: Sequence[int], missing: Sequence[str]
-) -> tuple[list[str | None], list[str]]:
+def _merged(
+    labels: Sequence[str], counts: Sequence[int], missing: Sequence[str]
+) -> list[str | None]:
     """Each label in its commonest spelling, or None where it stands for a missing value."""
     keys = [fold(label) for label in labels]
     spellings = [unicodedata.normalize("NFC", label.strip()) for label in labels]
@@ -152,15 +156,17 @@ def _tidy(
     commonest: dict[str, str] = {}
     for key, spelling in sorted(totals, key=lambda pair: (-totals[pair], pair)):
         commonest.setdefault(key, spelling)
-    tidied = [None if key in missing else commonest[key] for key in keys]
-    pairs = sorted(zip(labels, tidied, strict=True), key=lambda pair: pair[0])
+    return [None if key in missing else commonest[key] for key in keys]
+
+
+def _change_notes(name: str, pairs: Sequence[tuple[str, str | None]]) -> list[str]:
     notes = []
-    if respelt := [(old, new) for old, new in pairs if new is not None and old != new]:
+    if respelt := [(old, new) for old, new in pairs if new is not None]:
         old_labels, new_labels = zip(*respelt, strict=True)
         notes.append(f"Column {name!r}: read {listing(old_labels, 5)} as {listing(new_labels, 5)}.")
     if dropped := [old for old, new in pairs if new is None and old.strip()]:
         notes.append(f"Column {name!r}: read {listing(dropped, 5)} as missing.")
-    return tidied, notes
+    return notes
 
 
 def _recode(
@@ -173,8 +179,9 @@ def _recode(
         by_fold = {fold(level): code for level, code in codes.items()}
         by_meaning = {_meaning(level): code for level, code in codes.items()}
     for label in strangers:
-        code = by_fold.get(fold(label), by_meaning.get(_meaning(label)))
-        if code is None and fold(label) in (MISSING_LABELS if typed_by_hand else ()):
+        nearest = by_fold.get(fold(label), by_meaning.get(_meaning(label)))
+        code = codes.get(label.strip(" "), nearest)
+        if code is None and fold(label) in (MISSING_LABELS if typed_by_hand else ("",)):
             code = math.nan
         if code is None:
             unseen.append(label)

@@ -30,6 +30,8 @@ def write_with_columns(
     `near` are the names that `data` was read by, so that the same header and sheet are found.
     """
     check_output(data, out)
+    if not columns:
+        raise InputError("There is no column to add. Give at least one.")
     with workspace(f"write {out}") as (connection, scratch):
         source = _source(data, near, connection, scratch)
         source = source.staged(range(len(source.names)))

@@ -1,0 +1,105 @@
+"""`liftproof evaluate`: compare score columns on an experiment."""
+
+from contextlib import suppress
+from typing import Any
+
+from liftproof.cli.output import FILE_DEFAULTS, FileOptions, names, show
+from liftproof.errors import InputError
+from liftproof.progress import note
+
+
+def run(
+    data: str,
+    /,
+    *,
+    treatment: str,
+    outcome: str,
+    score: list[str],
+    control: str | None = None,
+    k: str = "0.3",
+    cost: list[str] | None = None,
+    budget: float | None = None,
+    lower_is_better: bool = False,
+    propensity: str | None = None,
+    cluster: str | None = None,
+    alpha: float = 0.05,
+    seed: int = 0,
+    json: bool = False,
+    reading: FileOptions = FILE_DEFAULTS,
+) -> None:
+    """Compare uplift scores on an experiment, and see what a budget buys.
+
+    Parameters
+    ----------
+    data
+        A CSV, Parquet or xlsx file with rows that the scores were not fitted on.
+    treatment
+        The column of arms.
+    outcome
+        The column of outcomes.
+    score
+        Score columns, as a,b. Higher means treat sooner. For one arm's own, repeat "ARM=a,b".
+    control
+        The control's label. Not needed for 0/1, false/true or no/yes.
+    k
+        The top to measure uplift in: a share such as 0.3 or 30%, or a number of rows.
+    cost
+        The cost of treating a row: a number or a column. For one arm's own, repeat "ARM=0.3".
+    budget
+        The spend per row at which to test differences. By default a quarter of treating all.
+    lower_is_better
+        The treatment should lower the outcome.
+    propensity
+        The column of each row's chance of treatment, if it varied.
+    cluster
+        The column of the groups that were randomized together.
+    alpha
+        The chance that any verdict is wrong.
+    seed
+        Fixes the resampling behind the budget curve's intervals.
+    json
+        Print one JSON document.
+    """
+    from liftproof.curves.evaluation import evaluate
+
+    result = evaluate(
+        reading.file(data),
+        treatment=treatment,
+        outcome=outcome,
+        score=_per_arm("--score", score, names) if "=" in score[0] else names(",".join(score)),
+        control=control,
+        k=_top(k),
+        cost=_per_arm("--cost", cost, _price) if cost else None,
+        budget=budget,
+        lower_is_better=lower_is_better,
+        propensity=propensity,
+        cluster=cluster,
+        alpha=alpha,
+        seed=seed,
+    )
+    for message in result.notes:
+        note(message)
+    show(repr(result), result, json)
+
+
+def _per_arm(option: str, items: list[str], parse: Any) -> Any:
+    if len(items) == 1 and "=" not in items[0]:
+        return parse(items[0])
+    by_arm = {arm: parse(value) for arm, _, value in (item.rpartition("=") for item in items)}
+    if "" in by_arm or len(by_arm) < len(items):
+        raise InputError(f'Give {option} once, or once for each arm as "ARM=VALUE".')
+    return by_arm
+
+
+def _price(text: str) -> float | str:
+    with suppress(ValueError):
+        return float(text)
+    return text.strip()
+
+
+def _top(text: str) -> float:
+    with suppress(ValueError):
+        if text.endswith("%"):
+            return float(text[:-1]) / 100
+        return int(text) if text.isdigit() else float(text)
+    raise InputError(f"--k is {text!r}. Give a share such as 0.3 or 30%, or a number of rows.")

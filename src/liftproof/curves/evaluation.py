@@ -1,0 +1,275 @@
+"""Judge the score columns of an experiment's table: what `liftproof evaluate` computes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from liftproof.charts import Chart
+from liftproof.curves.comparison import (
+    Comparison,
+    Contrast,
+    brief,
+    compare,
+    contrast_table,
+    has_enough_events,
+    paired_contrasts,
+    with_verdicts,
+)
+from liftproof.curves.inputs import cluster_codes
+from liftproof.curves.paired import by_cluster
+from liftproof.errors import InputError, listing
+from liftproof.estimate import Estimate
+from liftproof.scores import Arms, against_control, arm_codes, arm_rewards, finite, propensities
+from liftproof.stored import plain_fields
+from liftproof.table import Table, match_label, read_table
+from liftproof.wording import number, printable, text_table
+
+if TYPE_CHECKING:
+    from liftproof.curves.budget import BudgetCurve
+
+BASELINE = "no targeting"
+_REPLICATES = 500
+_IMBALANCE_Z = 5.0
+
+Names = str | Sequence[str]
+Price = float | str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class BudgetComparison:
+    """The gain per row of each model and of the baseline at each of the `spends` per row."""
+
+    spends: tuple[float, ...]
+    gains: dict[str, tuple[Estimate, ...]]
+    contrasts: tuple[Contrast, ...]
+    _curves: dict[str, "BudgetCurve"]
+
+    def chart(self, level: float | None = 0.95) -> Chart:
+        (name, first), *others = self._curves.items()
+        return first.chart(name, level, versus=dict(others))
+
+    def plot(self, ax: Any = None, level: float | None = 0.95) -> Any:
+        return self.chart(level).plot(ax)
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain_fields(self)
+
+    def __repr__(self) -> str:
+        gains = self.gains.values()
+        rows = [(number(s), *(brief(g[j]) for g in gains)) for j, s in enumerate(self.spends)]
+        return f"{text_table(('spend', *self.gains), rows)}\n\n{contrast_table(self.contrasts)}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evaluation:
+    """A comparison for each arm against the control and, with costs, what a budget buys.
+
+    All verdicts together share the error rate `alpha`.
+    """
+
+    outcome: str
+    control: str
+    alpha: float
+    lower_is_better: bool
+    comparisons: dict[str, Comparison]
+    budget: BudgetComparison | None
+    notes: tuple[str, ...]
+
+    def charts(self) -> tuple[Chart, ...]:
+        gains = (
+            replace(comparison.chart(), title=f"Cumulative gain: {arm} against {self.control}")
+            for arm, comparison in self.comparisons.items()
+        )
+        return (*gains, *([self.budget.chart()] if self.budget else []))
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain_fields(self)
+
+    def __repr__(self) -> str:
+        outcome = printable(f"fall in {self.outcome}" if self.lower_is_better else self.outcome)
+        parts = [
+            f"{printable(arm)} against {printable(self.control)}: {outcome}\n{comparison!r}"
+            for arm, comparison in self.comparisons.items()
+        ]
+        if self.budget:
+            parts.append(f"What a spend per row buys, in {outcome} per row\n{self.budget!r}")
+        parts.append(
+            f"The verdicts share one error rate of {self.alpha * 100:g}%; each interval stands "
+            "alone.\nThey hold only if the scores were not fitted on these rows."
+        )
+        return "\n\n".join(parts)
+
+
+def evaluate(
+    data: Any,
+    *,
+    treatment: str,
+    outcome: str,
+    score: Names | Mapping[Any, Names],
+    control: Any = None,
+    k: float = 0.3,
+    cost: Price | Mapping[Any, Price] | None = None,
+    budget: float | None = None,
+    lower_is_better: bool = False,
+    propensity: str | None = None,
+    cluster: str | None = None,
+    alpha: float = 0.05,
+    seed: int = 0,
+) -> Evaluation:
+    """Compare score columns on an experiment. A higher score means treat sooner.
+
+    `score` names columns for every arm, or maps arms to their own columns, one per model. With a
+    `cost` (a number, a column, or either per arm), scores are taken as predicted gains.
+    """
+    numeric = [outcome, *_columns_in(score), *_columns_in(cost), *_columns_in(propensity)]
+    if outcome in numeric[1:] or treatment in numeric:
+        raise InputError("The treatment, the outcome and the scores must be different columns.")
+    kinds = {treatment: "text", **dict.fromkeys(numeric, "number")}
+    kinds |= {} if cluster is None else {cluster: "id"}
+    table = read_table(data, list(kinds), kinds=kinds)
+    for name in numeric:
+        finite(table[name].values, f"Column {name!r}")
+    arms = _arms(table, treatment, control)
+    if propensity is not None and len(arms.labels) > 2:
+        raise InputError("A propensity column gives the chance of one arm. Keep two arms' rows.")
+    trial = _Trial(
+        table,
+        arms,
+        table[outcome].values * (-1 if lower_is_better else 1),
+        None if propensity is None else table[propensity].values,
+        None if cluster is None else cluster_codes(table[cluster], len(table)),
+    )
+    columns = {arm: _columns_in(names) for arm, names in _by_arm(score, arms).items()}
+    if not columns or not all(columns.values()):
+        raise InputError("Name at least one score column.")
+    comparisons = {arm: trial.compare(arm, names, k, alpha) for arm, names in columns.items()}
+    spending, notes = None, table.notes
+    if cost is not None:
+        if len(columns) > 1 and not isinstance(score, Mapping):
+            raise InputError(
+                "With costs, each arm needs its own predicted effects. Name the arm with its "
+                f"columns, as in --score '{arms.labels[1]}={numeric[1]}', for one arm or several."
+            )
+        spending = trial.spend(columns, _by_arm(cost, arms), budget, seed)
+        notes += (
+            "The budget curve takes scores as predicted gains: it treats no row at 0 or less.",
+        )
+    elif budget is not None:
+        raise InputError("A budget needs a cost. Give the cost of treating one row.")
+    groups = [result.contrasts for result in (*comparisons.values(), spending) if result]
+    verdicts = iter(with_verdicts(groups, alpha))
+    comparisons = {arm: replace(c, contrasts=next(verdicts)) for arm, c in comparisons.items()}
+    spending = spending and replace(spending, contrasts=next(verdicts))
+    return Evaluation(outcome, arms.labels[0], alpha, lower_is_better, comparisons, spending, notes)
+
+
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    table: Table
+    arms: Arms
+    y: np.ndarray
+    propensity: np.ndarray | None
+    clusters: np.ndarray | None
+
+    def compare(self, arm: str, names: Sequence[str], k: float, alpha: float) -> Comparison:
+        codes = self.arms.codes
+        rows = np.flatnonzero((codes == 0) | (codes == self.arms.labels.index(arm)))
+        clusters = None if self.clusters is None else cluster_codes(self.clusters[rows], len(rows))
+        scores = {name: self.table[name].values[rows] for name in names}
+        design = {"propensity": self.propensity, "clusters": clusters}
+        comparison = compare(self.y[rows], codes[rows] > 0, scores, k, alpha=alpha, **design)
+        for name, ranking in zip(scores, comparison._rankings, strict=True):
+            # The middle of each run of ties stands for its rows' rank.
+            lengths = np.diff(ranking.ends, prepend=0)
+            rank = ranking.unranked(np.repeat(ranking.ends - lengths / 2, lengths))
+            treated = codes[rows] > 0
+            surprise = treated - (treated.mean() if self.propensity is None else self.propensity)
+            terms = surprise * (rank - rank.mean())
+            if abs(terms.sum()) > _IMBALANCE_Z * np.linalg.norm(by_cluster(terms, clusters)) > 0:
+                raise InputError(
+                    f"The score {name!r} predicts who got the arm {arm!r}, which would bias every "
+                    "curve. If the chance of treatment varied, name its column with --propensity; "
+                    "if groups were randomized, name them with --cluster. Otherwise check that the "
+                    "score uses nothing from after the treatment."
+                )
+        return comparison
+
+    def spend(
+        self,
+        columns: Mapping[str, Sequence[str]],
+        prices: Mapping[str, Price],
+        budget: float | None,
+        seed: int,
+    ) -> BudgetComparison:
+        from liftproof.curves.budget import budget_curve
+
+        if len(set(map(len, columns.values()))) > 1:
+            raise InputError("With costs, give each arm the same number of score columns.")
+        if unpriced := [arm for arm in columns if arm not in prices]:
+            raise InputError(f"The arms {listing(unpriced)} have no cost. Give 0 for a free arm.")
+        effects = {
+            "+".join(names): np.column_stack([self.table[name].values for name in names])
+            for names in zip(*columns.values(), strict=True)
+        }
+        cost = np.column_stack([self._per_row(prices[arm]) for arm in columns])
+        # Resampling goes by position, so a fixed order frees the errors from the file's order.
+        keys = [column for effect in effects.values() for column in effect.T][::-1]
+        order = np.lexsort([*keys, *cost.T, self.y, self.arms.codes])
+        scores = self._scores()[order][:, [self.arms.labels.index(arm) - 1 for arm in columns]]
+        options: dict[str, Any] = {"arms": list(columns), "random_state": seed}
+        options["clusters"] = None if self.clusters is None else self.clusters[order]
+
+        def curve(effect: np.ndarray, use_covariates: bool) -> "BudgetCurve":
+            return budget_curve(effect, cost[order], scores, _REPLICATES, use_covariates, **options)
+
+        curves = {name: curve(effect[order], True) for name, effect in effects.items()}
+        # The baseline goes by the measured average effects, so no model's bias can weaken it.
+        curves[BASELINE] = curve(scores, False)
+        full = float(cost.mean(axis=0).max())
+        tested = 0.25 * full if budget is None else budget
+        spends = tuple(sorted({0.1 * full, 0.25 * full, 0.5 * full, full, tested}))
+        gains = {name: found.gains(spends) for name, found in curves.items()}
+        contrasts = paired_contrasts(
+            f"gain at spend {number(tested)}",
+            {name: points[spends.index(tested)] for name, points in gains.items()},
+            has_enough_events(self.y, self.arms.codes, self.clusters),
+        )
+        plain = {name: tuple(point.plain() for point in points) for name, points in gains.items()}
+        return BudgetComparison(spends, plain, tuple(contrasts), curves)
+
+    def _per_row(self, price: Price) -> np.ndarray:
+        return self.table[price].values if isinstance(price, str) else np.full(len(self.y), price)
+
+    def _scores(self) -> np.ndarray:
+        """Inverse-propensity scores around the arms' means, so that these add no noise."""
+        codes, chances = self.arms.codes, propensities(self.propensity, self.arms)
+        weights = 1 / chances[np.arange(len(codes)), codes]
+        means = np.bincount(codes, weights * self.y) / np.bincount(codes, weights)
+        rewards = arm_rewards(self.y, codes, chances, np.broadcast_to(means, chances.shape))
+        return against_control(rewards).reshape(len(codes), -1)
+
+
+def _columns_in(option: Any) -> list[str]:
+    """The column names in an option, which may be nested or hold numbers."""
+    if isinstance(option, Mapping):
+        option = list(option.values())
+    if isinstance(option, list | tuple):
+        return [name for item in option for name in _columns_in(item)]
+    return [option] if isinstance(option, str) else []
+
+
+def _arms(table: Table, treatment: str, control: Any) -> Arms:
+    levels = table[treatment].feature.levels
+    implied = [level.lower() for level in levels] in (["0", "1"], ["false", "true"], ["no", "yes"])
+    if control is not None and len(levels) > 1:
+        control = match_label(control, levels)
+    return arm_codes(table[treatment], levels[0] if control is None and implied else control)
+
+
+def _by_arm(option: Any, arms: Arms) -> dict[str, Any]:
+    treatments = arms.labels[1:]
+    if not isinstance(option, Mapping):
+        return dict.fromkeys(treatments, option)
+    return {match_label(arm, treatments): value for arm, value in option.items()}

@@ -1,0 +1,261 @@
+"""Choosing and validating effect models on held-out rows."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from liftproof.curves.comparison import brief
+from liftproof.curves.inputs import cluster_codes
+from liftproof.curves.paired import PairedEstimate, Sample, by_cluster
+from liftproof.curves.ranking import Experiment
+from liftproof.curves.splitters import AcrossCampaigns, WithinCampaign, label_codes
+from liftproof.curves.uplift import UpliftCurve
+from liftproof.errors import InputError, suggestion
+from liftproof.estimate import Estimate
+from liftproof.progress import step
+from liftproof.scores import Arms, arm_codes, finite, per_row, propensities
+from liftproof.stored import plain_fields
+from liftproof.table import Table, read_table
+from liftproof.wording import text_table
+
+METRICS = ("auuc", "qini_area", "qini_coefficient", "uplift_at_k")
+
+
+@dataclass(frozen=True)
+class UpliftScorer:
+    """A scikit-learn scorer of predicted effects. With several arms it averages over them.
+
+    It asks for `treatment`, and for `propensity` if there is one, by metadata routing. Areas are
+    over the random line.
+    """
+
+    metric: str = "auuc"
+    k: float = 0.3
+    control: Any = None
+
+    def __post_init__(self) -> None:
+        if self.metric not in METRICS:
+            hint = suggestion(str(self.metric), METRICS)
+            raise InputError(f"There is no metric {self.metric!r}. {hint}")
+
+    def __call__(
+        self, estimator: Any, X: Any, y: Any, treatment: Any = None, propensity: Any = None
+    ) -> float:
+        if treatment is None:
+            raise InputError(
+                "The scorer was given no treatment. Use lp.curves.grid_search, or turn on "
+                "scikit-learn's metadata routing and pass treatment= to fit."
+            )
+        arms = arm_codes(treatment, self.control)
+        return self.measure(estimator.predict(X), y, arms, propensity).estimate
+
+    def get_metadata_routing(self) -> Any:
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        request = MetadataRequest(owner=type(self).__name__)
+        for name in ("treatment", "propensity"):
+            request.score.add_request(param=name, alias=True)
+        return request
+
+    def measure(
+        self, effects: Any, y: Any, arms: Arms, propensity: Any = None, clusters: Any = None
+    ) -> PairedEstimate:
+        """The metric of predicted `effects`, with its error."""
+        rows, count = len(arms.codes), len(arms.labels) - 1
+        y, effects = per_row(y, "y", rows), finite(effects, "The prediction")
+        if effects.shape != (rows, count) and (effects.shape, count) != ((rows,), 1):
+            raise InputError(f"The prediction has shape {effects.shape}. Give {(rows, count)}.")
+        chances = propensities(propensity, arms)
+        parts = []
+        for arm, effect in enumerate(effects.reshape(rows, count).T, 1):
+            inside = np.flatnonzero((arms.codes == 0) | (arms.codes == arm))
+            chance = chances[inside, arm] / (chances[inside, arm] + chances[inside, 0])
+            pair = np.column_stack([1 - chance, chance])
+            data = Experiment.of(y[inside], arms.codes[inside] > 0, propensity=pair)
+            parts.append((inside, self._of_one_arm(data, effect[inside])))
+
+        def noise() -> np.ndarray:
+            influence = np.zeros(rows)
+            for inside, part in parts:
+                influence[inside] += np.asarray(part.deviations)
+            return by_cluster(influence / count, cluster_codes(clusters, rows))
+
+        sample = Sample({"outcomes": y, "arms": arms.codes, "clusters": clusters})
+        return PairedEstimate(sum(part.estimate for _, part in parts) / count, noise, sample)
+
+    def _of_one_arm(self, data: Experiment, effect: np.ndarray) -> PairedEstimate:
+        curve = UpliftCurve("qini" if "qini" in self.metric else "gain", data.ranked_by(effect))
+        if self.metric == "uplift_at_k":
+            return curve.uplift_at(self.k)
+        return curve.normalized_area() if self.metric == "qini_coefficient" else curve.area(True)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Validation:
+    """The metric on each held-out fold or campaign, and on all of them `pooled`.
+
+    `effects` are the held-out predictions for the rows at `rows`.
+    """
+
+    metric: str
+    parts: dict[str, Estimate]
+    pooled: PairedEstimate
+    rows: np.ndarray
+    effects: np.ndarray
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain_fields(self)
+
+    def __repr__(self) -> str:
+        rows = [
+            (name, brief(found)) for name, found in (*self.parts.items(), ("pooled", self.pooled))
+        ]
+        return text_table(("held out", f"{self.metric} [95% interval]"), rows)
+
+
+def validate(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    treatment: Any,
+    *,
+    metric: str = "auuc",
+    k: float = 0.3,
+    **design: Any,
+) -> Validation:
+    """Refit `estimator` without each fold or campaign, and judge its predictions there.
+
+    `design` takes `control`, `propensity`, `clusters`, `campaigns`, `hold_out`, `cv` and
+    `random_state`. Campaigns are held out in turn, and each is weighted by its own arm shares.
+    """
+    from sklearn.base import clone
+
+    setup, scorer = _Setup.of(X, y, treatment, **design), UpliftScorer(metric, k)
+    splits = list(setup.cv.split(setup.X))
+    predictions = []
+    with step("Validating", len(splits)) as advance:
+        for train, held in splits:
+            if len(np.intersect1d(train, held)):
+                raise InputError(
+                    "A row is on both sides of a split. Give splits that do not overlap."
+                )
+            given = {name: values[train] for name, values in setup.fit_arguments.items()}
+            model = clone(estimator).fit(setup.X[train], setup.y[train], **given, **setup.control)
+            predictions.append(model.predict(setup.X[held]))
+            advance(1)
+    rows, effects = np.concatenate([held for _, held in splits]), np.concatenate(predictions)
+    if len(np.unique(rows)) < len(rows):
+        raise InputError("A row is held out twice, so the folds cannot be pooled. Use K folds.")
+
+    def measure(chosen: np.ndarray) -> PairedEstimate:
+        at = rows[chosen]
+        arms = Arms(setup.arms.codes[at], setup.arms.labels)
+        chances, clusters = (None if a is None else a[at] for a in (setup.chances, setup.clusters))
+        return scorer.measure(effects[chosen], setup.y[at], arms, chances, clusters)
+
+    if setup.campaigns is None:
+        part = np.repeat(np.arange(len(splits)), [len(held) for _, held in splits])
+        names = [f"fold {j + 1}" for j in range(len(splits))]
+    else:
+        part, names = setup.campaigns[0][rows], [f"campaign {c}" for c in setup.campaigns[1]]
+    parts = {names[j]: measure(np.flatnonzero(part == j)).plain() for j in np.unique(part)}
+    return Validation(metric, parts, measure(np.arange(len(rows))), rows, effects)
+
+
+def grid_search(
+    estimator: Any,
+    grid: Any,
+    X: Any,
+    y: Any,
+    treatment: Any,
+    *,
+    metric: str = "auuc",
+    k: float = 0.3,
+    n_jobs: int | None = None,
+    **design: Any,
+) -> Any:
+    """A fitted `GridSearchCV` that picks by an uplift metric. `design` is as for `validate`."""
+    import sklearn
+    from sklearn.model_selection import GridSearchCV
+
+    setup = _Setup.of(X, y, treatment, **design)
+    arguments = {**setup.fit_arguments, **setup.control}
+    scorer = UpliftScorer(metric, k, setup.arms.labels[0])
+    with sklearn.config_context(enable_metadata_routing=True):
+        asking = sklearn.clone(estimator).set_fit_request(**dict.fromkeys(arguments, True))
+        search = GridSearchCV(
+            asking, grid, scoring=scorer, cv=setup.cv, n_jobs=n_jobs, error_score="raise"
+        )
+        return search.fit(setup.X, setup.y, **arguments)
+
+
+@dataclass(frozen=True, eq=False)
+class _Setup:
+    X: Table | np.ndarray
+    y: np.ndarray
+    arms: Arms
+    chances: np.ndarray | None
+    clusters: np.ndarray | None
+    campaigns: tuple[np.ndarray, tuple[str, ...]] | None
+    cv: Any
+
+    @classmethod
+    def of(
+        cls,
+        X: Any,
+        y: Any,
+        treatment: Any,
+        *,
+        control: Any = None,
+        propensity: Any = None,
+        clusters: Any = None,
+        campaigns: Any = None,
+        hold_out: Any = None,
+        cv: Any = 5,
+        random_state: int = 0,
+    ) -> "_Setup":
+        arms, table = arm_codes(treatment, control), read_table(X)
+        rows = len(arms.codes)
+        if not table.columns:
+            raise InputError("X has no columns. Give the features to fit on.")
+        chances = None if propensity is None else np.array(propensities(propensity, arms))
+        labelled = None if campaigns is None else label_codes(campaigns, "campaigns", rows)
+        if labelled is None and hold_out is not None:
+            raise InputError("hold_out names campaigns. Give each row's campaign as campaigns=.")
+        if labelled is not None:
+            shares = _arm_shares(arms, *labelled)
+            chances = shares if chances is None else chances
+        if isinstance(cv, int) and campaigns is not None:
+            cv = AcrossCampaigns(treatment, campaigns, hold_out, clusters=clusters)
+        elif isinstance(cv, int):
+            cv = WithinCampaign(treatment, cv, clusters=clusters, random_state=random_state)
+        features = X if isinstance(X, np.ndarray) else table
+        codes = cluster_codes(clusters, rows)
+        return cls(features, per_row(y, "y", rows), arms, chances, codes, labelled, cv)
+
+    @property
+    def fit_arguments(self) -> dict[str, np.ndarray]:
+        """The arguments of `fit` that have an entry per row."""
+        given = {
+            "treatment": np.array(self.arms.labels)[self.arms.codes],
+            "propensity": self.chances,
+        }
+        return {name: values for name, values in given.items() if values is not None}
+
+    @property
+    def control(self) -> dict[str, Any]:
+        return {} if self.arms.labels == (0, 1) else {"control": self.arms.labels[0]}
+
+
+def _arm_shares(arms: Arms, campaign: np.ndarray, names: tuple[str, ...]) -> np.ndarray:
+    """For each row, the share of each arm in its campaign."""
+    counts = np.zeros((len(names), len(arms.labels)))
+    np.add.at(counts, (campaign, arms.codes), 1)
+    if not counts.all():
+        lacking, arm = np.argwhere(counts == 0)[0]
+        raise InputError(
+            f"The campaign {names[lacking]!r} has no row of the arm {str(arms.labels[arm])!r}. "
+            "Leave out that campaign or that arm."
+        )
+    return (counts / counts.sum(axis=1, keepdims=True))[campaign]

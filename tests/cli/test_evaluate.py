@@ -1,0 +1,112 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from liftproof import curves
+
+
+@pytest.fixture
+def frame():
+    rng = np.random.default_rng(0)
+    x, arm = rng.random((3, 4000)), rng.choice(["mail", "No offer", "call"], 4000)
+    y = 100 + 4 * x[0] * (arm == "mail") + 6 * x[1] * (arm == "call") + rng.normal(size=4000)
+    columns = {"mail": 4 * x[0], "call": 6 * x[1], "noise": 5 * x[2]}
+    return pd.DataFrame({"arm": arm, "spend": y, **columns}).round(1)
+
+
+@pytest.fixture
+def evaluate(cli, tmp_path):
+    def run(frame, *options, **saving):
+        frame.to_csv(tmp_path / "scored.csv", index=False, **saving)
+        given = "--treatment", "arm", "--outcome", "spend", *options
+        return cli("evaluate", tmp_path / "scored.csv", *given)
+
+    return run
+
+
+CONTROL = "--control", "no offer"
+BUDGET = (
+    "--score",
+    "mail=mail,noise",
+    "--score",
+    "call=call,noise",
+    "--cost",
+    "mail=1",
+    "--cost",
+    "call=2",
+)
+
+
+def test_says_which_differences_are_beyond_noise(evaluate, frame):
+    result = evaluate(frame, *CONTROL, "--score", "mail,noise", "--k", "20%")
+    call, mail = result.out.split("mail against No offer")
+    assert result.status == 0
+    assert "is better" not in call and mail.count("mail is better") == 3
+
+
+def test_json_matches_python_and_the_budget_curve_beats_its_baseline(evaluate, frame):
+    document = json.loads(evaluate(frame, *CONTROL, *BUDGET, "--budget", "0.6", "--json").out)
+    rows = frame[frame.arm != "call"]
+    area = curves.auuc(rows.spend, rows.arm, rows.mail, over_random=True, control="No offer")
+    assert document["comparisons"]["mail"]["models"][0]["auuc"] == pytest.approx(area.to_dict())
+    verdicts = {
+        (c["first"], c["second"]): c["beyond_noise"] for c in document["budget"]["contrasts"]
+    }
+    assert verdicts["mail+call", "no targeting"] and verdicts["mail+call", "noise+noise"]
+    assert 0.6 in document["budget"]["spends"]
+
+
+def test_row_order_and_file_format_change_nothing(evaluate, frame):
+    clean = evaluate(frame, *CONTROL, *BUDGET).out
+    assert "no targeting" in clean
+    assert (
+        evaluate(frame.sort_values("spend"), *CONTROL, *BUDGET, sep=";", decimal=",").out == clean
+    )
+
+
+def test_lower_is_better_flips_the_outcome(evaluate, frame):
+    options = *CONTROL, "--score", "mail=mail"
+    flipped = evaluate(frame.assign(spend=-frame.spend), *options, "--lower-is-better").out
+    assert flipped.replace("fall in ", "") == evaluate(frame, *options).out
+
+
+def test_unequal_chances_are_refused_until_given(evaluate):
+    rng = np.random.default_rng(0)
+    region = rng.integers(0, 2, 5000)
+    chance = np.where(region, 0.5, 0.1)
+    columns = {"arm": rng.random(5000) < chance, "spend": 9 * region + rng.normal(size=5000)}
+    frame = pd.DataFrame({**columns, "region": region, "chance": chance})
+    assert "--propensity" in evaluate(frame, "--score", "region").err
+    result = evaluate(frame, "--score", "region", "--propensity", "chance", "--cost", "1")
+    assert result.status == 0 and "is better" not in result.out
+
+
+def test_charts(frame):
+    result = curves.evaluate(
+        frame, treatment="arm", outcome="spend", control="No offer", score={"mail": "mail"}, cost=1
+    )
+    labels = [[series.label for series in chart.series] for chart in result.charts()]
+    assert labels == [["mail", "random"], ["mail", "no targeting"]]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (("--score", "mail"), "which arm is the control"),
+        (("--control", "none", "--score", "mail"), "'No offer', 'call', 'mail'"),
+        ((*CONTROL, "--score", "nois"), "Did you mean 'noise'"),
+        ((*CONTROL, "--score", "gaps"), "'gaps' is missing or infinite in row 1"),
+        ((*CONTROL, "--score", "spend"), "different columns"),
+        ((*CONTROL, "--score", "mail", "--k", "9000"), "k is 9,000"),
+        ((*CONTROL, "--score", "mail", "--k", "top"), "--k is 'top'"),
+        ((*CONTROL, "--score", "mail", "--cost", "1"), "its own predicted effects"),
+        ((*CONTROL, "--score", "mail=mail", "--cost=-1"), "cannot be negative"),
+        ((*CONTROL, "--score", "mail=mail", "--cost", "call=1"), "have no cost"),
+        ((*CONTROL, "--score", "mail", "--budget", "1"), "needs a cost"),
+    ],
+)
+def test_refusals(evaluate, frame, options, message):
+    result = evaluate(frame.assign(gaps=np.nan), *options)
+    assert (result.status, result.out) == (2, "") and message in result.err
