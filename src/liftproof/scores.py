@@ -102,6 +102,8 @@ def _one_column(values: Any, name: str) -> np.ndarray:
 
 def finite(values: Any, name: str) -> np.ndarray:
     """`values` as a float64 array of any shape, with no text, blanks or infinities."""
+    if hasattr(values, "feature"):
+        values = values.decoded() if values.feature.kind == "text" else values.values
     try:
         array = np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError) as error:

@@ -46,7 +46,7 @@ def frame():
     rng = np.random.default_rng(0)
     pools = (
         [*NUMBERS, np.nan, None],
-        [*LEVELS, " o'neil ", "ÜNÏ", "new", "", "N/A", None],
+        [*LEVELS, " o'neil ", "ÜNÏ", "new", None],
         [True, False, None],
         [*np.arange(-2, 7).astype("datetime64[D]").tolist(), None],
     )
@@ -66,6 +66,18 @@ def test_conditions_json_and_sql_all_route_as_apply_does(seed, frame):
     rows = duckdb.from_arrow(frame).project(case_expression(tree).sql("duckdb")).fetchall()
     np.testing.assert_array_equal(np.ravel(rows), leaves)
     np.testing.assert_array_equal(tree.simplified().checked().predict(X), tree.predict(X))
+
+
+def test_sql_reads_a_text_file_as_encode_does(tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_text("select,flag\nN/A,Yes\n,no\nnew,1\nO'NEIL,\n,TRUE\n")
+    by_flag = Branch(Split("flag", 0.5), Leaf(), Leaf())
+    root = Branch(Split("select", levels=LEVELS[:1], missing_left=True), by_flag, by_flag)
+    tree = FlatTree.build(FEATURES[1:3], root)
+    rows = duckdb.read_csv(str(path), header=True).project(case_expression(tree).sql("duckdb"))
+    np.testing.assert_array_equal(
+        np.ravel(rows.fetchall()), tree.apply(encode(path, tree.features))
+    )
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)

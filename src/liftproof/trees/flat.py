@@ -250,14 +250,17 @@ class Ensemble(Nodes):
 
     @classmethod
     def of(
-        cls, trees: Sequence[FlatTree], base: Any = 0.0, features: Sequence[Feature] | None = None
+        cls, trees: Sequence[Nodes], base: Any = 0.0, features: Sequence[Feature] | None = None
     ) -> "Ensemble":
-        """Join trees on the same features. With no trees, name the `features`."""
+        """Join trees, or ensembles less their bases. With no trees, name the `features`."""
         if not trees:
             trees = [FlatTree.build(features or (), Leaf(np.zeros(np.size(base))))]
-        roots = np.cumsum([0, *(tree.n_nodes for tree in trees[:-1])])
+        firsts = np.cumsum([0, *(tree.n_nodes for tree in trees[:-1])])
         arrays = {name: np.concatenate([getattr(t, name) for t in trees]) for name in NODE_ARRAYS}
-        shift = np.repeat(roots, [tree.n_nodes for tree in trees])
+        roots = np.concatenate(
+            [getattr(t, "roots", [0]) + at for t, at in zip(trees, firsts, strict=True)]
+        )
+        shift = np.repeat(firsts, [tree.n_nodes for tree in trees])
         for side in ("left", "right"):
             arrays[side] = np.where(arrays[side] < 0, -1, arrays[side] + shift)
         sizes = np.concatenate([[0], *(np.diff(tree.level_start) for tree in trees)])

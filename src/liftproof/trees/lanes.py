@@ -41,7 +41,8 @@ def lane_count(needed: int) -> int:
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
     data = context.make_array(array_type)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [offset]), _VECTOR.as_pointer())
+    vector = ir.VectorType(context.get_data_type(array_type.dtype), GROUP)
+    return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
 
 
 def _vector(builder: Any, group: Any) -> Any:
@@ -57,10 +58,11 @@ def _group(builder: Any, vector: Any) -> Any:
 
 
 def _load(typing: Any, array: Any, offset: Any) -> Any:
-    """The four values of a C-ordered array from flat position `offset`, as a tuple."""
+    """The four values of a C-ordered array from flat position `offset`, as a float64 tuple."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _group(builder, builder.load(_address(context, builder, array, *args), align=8))
+        vector = builder.load(_address(context, builder, array, *args), align=4)
+        return _group(builder, vector if vector.type == _VECTOR else builder.fpext(vector, _VECTOR))
 
     return _GROUP_TYPE(array, types.intp), generate
 

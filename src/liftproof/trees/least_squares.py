@@ -1,5 +1,6 @@
 """Least-squares trees: one for several targets, or many by boosting."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,7 +40,8 @@ def grow_tree(
 
     `min_leaf` counts rows. `rows`, indices or a mask, restricts the fit to some of them.
     """
-    nodes, value, _, base = _fit(binner, codes, targets, weights, rows, 1, max_depth, 1.0, min_leaf)
+    rounds = _rounds(binner, codes, targets, weights, rows, 1, max_depth, 1.0, min_leaf)
+    nodes, value, _, base = next(rounds)
     fields = flatten(binner, nodes) | {"incomplete": binner.incomplete, "binary": binner.binary}
     return FlatTree(**fields, value=value + base)
 
@@ -60,11 +62,19 @@ def boost(
     `target` and `weights` have an entry for every row of `codes`, also where `rows` picks a few.
     """
     settings = n_trees, max_depth, learning_rate, min_leaf
-    nodes, value, roots, base = _fit(binner, codes, target, weights, rows, *settings)
-    return Ensemble(**flatten(binner, nodes), value=value, roots=roots, base=base)
+    return next(boosting_rounds(binner, codes, target, weights, rows, *settings))
 
 
-def _fit(
+def boosting_rounds(binner: Binner, *arguments: Any) -> Iterator[Ensemble]:
+    """Ensembles that each carry on from the last, for as long as the caller asks.
+
+    The arguments are codes, target, weights, rows, n_trees, max_depth, learning_rate and min_leaf.
+    """
+    for nodes, value, roots, base in _rounds(binner, *arguments):
+        yield Ensemble(**flatten(binner, nodes), value=value, roots=roots, base=base)
+
+
+def _rounds(
     binner: Binner,
     codes: np.ndarray,
     targets: np.ndarray,
@@ -74,7 +84,7 @@ def _fit(
     max_depth: int | None,
     learning_rate: float,
     min_leaf: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
     codes, targets, weights = _training_rows(binner, codes, targets, weights, rows)
     (n, outputs), min_leaf = targets.shape, max(1, int(min_leaf))
     base = np.einsum("i,ik->k", weights, targets) / weights.sum()
@@ -88,7 +98,7 @@ def _fit(
 
     depth = n if max_depth is None else int(max_depth)
     room = n_trees * (2 * max(1, min(n // min_leaf, 2 ** min(depth, 32))) - 1)
-    nodes, value = np.zeros(room, NODE), np.zeros((room, outputs))
+    nodes = np.empty(room, NODE)
     order, spare = np.empty((2, n), np.uint32)
     waiting, roots = np.empty(MAX_WAITING, np.int64), np.zeros(n_trees + 1, np.int64)
     growth = Growth(codes, binner.n_bins, binner.is_text, order, spare, nodes, waiting, depth)
@@ -98,8 +108,11 @@ def _fit(
     found = candidate_room(binner.n_bins, binner.is_text, stats.shape[1], outputs)
     child_means = np.empty((room, 2, outputs))
     criterion = LeastSquares(stats, columns, histograms, found, child_means, min_leaf, floor)
-    grown = _boost(criterion, growth, float(learning_rate), roots, value)
-    return nodes[: roots[grown]], value[: roots[grown]], roots[:grown], base
+    while True:
+        value = np.zeros((room, outputs))
+        grown = _boost(criterion, growth, float(learning_rate), roots, value)
+        yield nodes[: roots[grown]], value[: roots[grown]], roots[:grown].copy(), base
+        base = np.zeros(outputs)
 
 
 def _training_rows(

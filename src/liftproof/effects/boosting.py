@@ -1,0 +1,170 @@
+"""The default base model: a ridge regression, then boosted trees on what it leaves."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from liftproof.effects.experiment import (
+    TableEstimator,
+    check_share,
+    check_whole,
+    generator,
+    read_features,
+    read_weights,
+)
+from liftproof.scores import per_row
+from liftproof.table import Feature
+from liftproof.trees.binning import Binner
+from liftproof.trees.flat import Ensemble
+from liftproof.trees.least_squares import boosting_rounds
+
+HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 10_000
+ROUND, PATIENCE = 5, 2  # Trees between looks at the held-out error, and looks without progress.
+MOST_LINEAR_COLUMNS = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    """A linear function of some columns, each held to a range, with gaps filled by its centre."""
+
+    columns: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    centre: np.ndarray
+    slopes: np.ndarray
+
+    def inputs(self, X: np.ndarray) -> np.ndarray:
+        Z = X.take(self.columns, axis=1)
+        np.minimum(np.maximum(Z, self.low, out=Z), self.high, out=Z)
+        Z -= self.centre
+        Z[np.isnan(Z)] = 0
+        return Z
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return np.einsum("ij,j->i", self.inputs(X), self.slopes)
+
+
+def _fit_linear(
+    binner: Binner, X: np.ndarray, y: np.ndarray, weights: np.ndarray
+) -> tuple[Linear, np.ndarray]:
+    """Ridge regression and its fitted values. Slopes that look like noise are shrunk away."""
+    columns = np.flatnonzero(~binner.is_text & (binner.n_bins > 2))[:MOST_LINEAR_COLUMNS]
+    # Half a bin past the outer cuts: far enough for any column, near enough to tame outliers.
+    cuts = [binner.cuts(j) for j in columns]
+    reach = np.array([(c[-1] - c[0]) / 4 if len(c) > 2 else np.inf for c in cuts])
+    low, high = np.array([c[0] for c in cuts]) - reach, np.array([c[-1] for c in cuts]) + reach
+    centre = np.array([c[len(c) // 2] for c in cuts])
+    line = Linear(columns, low, high, centre, np.zeros(len(columns)))
+    Z, share = line.inputs(X), weights / weights.sum()
+    both = np.column_stack([Z, y])
+    both -= np.einsum("i,ij->j", share, both)
+    both *= np.sqrt(share)[:, None]
+    covariance = both.T @ both
+    scale = np.sqrt(covariance.diagonal())
+    if np.isfinite(scale).all() and scale[-1] > 0:
+        scale[scale == 0] = 1
+        correlation = covariance / scale / scale[:, None]
+        line.slopes[:] = (
+            _shrunken_slopes(correlation, 1 / (share**2).sum()) * scale[-1] / scale[:-1]
+        )
+    return line, np.einsum("ij,j->i", Z, line.slopes)
+
+
+def _shrunken_slopes(correlation: np.ndarray, n: float) -> np.ndarray:
+    """Two ridge fits. The second penalises each slope by how weak the first found it."""
+    gram, target = correlation[:-1, :-1], correlation[:-1, -1]
+    inverse = np.linalg.inv(gram + (len(gram) + 1) / n * np.eye(len(gram)))
+    first = inverse @ target
+    noise = max(1 - first @ target, 1e-9) / max(n - len(gram), 1)
+    signal = np.maximum(first**2 - 2 * noise * inverse.diagonal(), 1e-6 * noise)
+    return np.linalg.solve(gram + np.diag(noise / signal + 1e-9), target)
+
+
+@dataclass(frozen=True, eq=False)
+class Boosted:
+    line: Linear
+    trees: Ensemble
+
+    def predict(self, X: np.ndarray) -> np.ndarray:
+        return self.line.predict(X) + self.trees.margin(X, n_jobs=1)
+
+
+class BoostedRegressor(RegressorMixin, TableEstimator):
+    """A quick regressor for raw columns that needs no tuning.
+
+    Trees are added until the error on held-out rows stops falling, up to `n_estimators`.
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 300,
+        *,
+        learning_rate: float = 0.15,
+        max_depth: int = 3,
+        min_samples_leaf: int = 20,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.learning_rate = learning_rate
+        self.max_depth = max_depth
+        self.min_samples_leaf = min_samples_leaf
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "BoostedRegressor":
+        matrix, features = read_features(X)
+        outcome, weights = per_row(y, "y", len(matrix)), read_weights(sample_weight, len(matrix))
+        self.model_ = self.fit_coded(matrix, features, outcome, weights, np.arange(len(matrix)))
+        self._remember(features)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        matrix = self._encode(X)
+        return self.model_.predict(matrix)
+
+    def fit_coded(
+        self,
+        X: np.ndarray,
+        features: tuple[Feature, ...],
+        y: np.ndarray,
+        weights: np.ndarray | None,
+        units: np.ndarray,
+    ) -> Boosted:
+        """Fit to checked arrays, holding out whole `units`. The estimator itself is unchanged."""
+        for name in ("n_estimators", "max_depth", "min_samples_leaf"):
+            check_whole(name, getattr(self, name), 1)
+        check_share("learning_rate", self.learning_rate, 1e-6, 1)
+        weights = np.ones(len(y)) if weights is None else weights
+        binner = Binner.fit(X, features, _bins_for(features, len(y)))
+        line, fitted = _fit_linear(binner, X, y, weights)
+        share = min(HELD_OUT_SHARE, MOST_HELD_OUT / len(y))
+        held = (generator(self.random_state).random(units.max() + 1) < share)[units]
+        if not weights[~held].any():
+            held[:] = False
+        return Boosted(line, self._boost(binner, X, y - fitted, weights, held))
+
+    def _boost(
+        self, binner: Binner, X: np.ndarray, y: np.ndarray, weights: np.ndarray, held: np.ndarray
+    ) -> Ensemble:
+        size = min(ROUND, self.n_estimators)
+        settings = size, self.max_depth, self.learning_rate, self.min_samples_leaf
+        rounds = boosting_rounds(binner, binner.transform(X, 1), y, weights, ~held, *settings)
+        mean, X_held, weights_held = np.average(y, weights=weights), X[held], weights[held]
+
+        def error(residual: np.ndarray) -> float:
+            return float((weights_held * residual**2).sum())
+
+        grown: list[Ensemble] = []
+        best, kept, residual = error(y[held] - mean), 0, y[held]
+        while len(grown) < min(self.n_estimators // size, kept + PATIENCE):
+            grown.append(next(rounds))
+            residual = residual - grown[-1].margin(X_held, 1)
+            if error(residual) < 0.999 * best:
+                best, kept = error(residual), len(grown)
+        return Ensemble.of(grown[:kept], grown[0].base if kept else mean, binner.features)
+
+
+def _bins_for(features: tuple[Feature, ...], rows: int) -> int:
+    levels = max(len(feature.levels) for feature in features)
+    return min(255, max(32, rows // 100, levels + 1))

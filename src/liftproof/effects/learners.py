@@ -1,0 +1,212 @@
+"""The S, T, X, DR and R learners: effects from any model of outcomes."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from liftproof.compiled import in_threads
+from liftproof.effects.crossfit import Fitted, Fitter, assign_folds, chances_of_arms, is_classifier
+from liftproof.effects.experiment import Experiment, TableEstimator, generator
+from liftproof.progress import step
+from liftproof.scores import arm_rewards
+from liftproof.table import Feature
+
+
+class MetaLearner(TableEstimator):
+    """`model` predicts the outcome: a regressor, a classifier if y is 0/1, or None for ours."""
+
+    def __init__(self, model: Any = None, *, random_state: Any = 0, n_jobs: int | None = None):
+        self.model = model
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        treatment: Any,
+        *,
+        control: Any = None,
+        propensity: Any = None,
+        sample_weight: Any = None,
+        clusters: Any = None,
+    ) -> Self:
+        data = Experiment.read(X, y, treatment, control, propensity, sample_weight, clusters)
+        seed = int(generator(self.random_state).integers(2**31))
+        with step(f"Fitting the {type(self).__name__}"):
+            self._fit(data, seed)
+        self.control_, self.arms_ = data.arms.labels[0], data.arms.labels[1:]
+        self._remember(data.features)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Effects against the control: (rows,) for one treatment, else a column for each of `arms_`."""
+        effects = self._effects(self._encode(X))
+        return effects[0] if len(effects) == 1 else np.column_stack(effects)
+
+    def _fit(self, data: Experiment, seed: int) -> None:
+        raise NotImplementedError
+
+    def _effects(self, X: np.ndarray) -> list[np.ndarray]:
+        raise NotImplementedError
+
+
+def _with_arm(X: np.ndarray, codes: np.ndarray | int, n_arms: int) -> np.ndarray:
+    indicators = np.broadcast_to(codes, len(X))[:, None] == np.arange(1, n_arms)
+    return np.hstack([X, indicators])
+
+
+def _pooled(data: Experiment) -> Experiment:
+    """The experiment with an indicator of each treatment among its features."""
+    added = tuple(Feature(f"arm {k}", "boolean") for k in range(1, data.n_arms))
+    X = _with_arm(data.X, data.arms.codes, data.n_arms)
+    return replace(data, X=X, features=data.features + added)
+
+
+def _under_each_arm(model: Fitted, X: np.ndarray, n_arms: int) -> list[np.ndarray]:
+    return [model.predict(_with_arm(X, arm, n_arms)) for arm in range(n_arms)]
+
+
+def _fit_each_arm(fitter: Fitter) -> list[Fitted]:
+    data = fitter.data
+    return in_threads(
+        lambda k: fitter.fit(data.y, data.rows_of(k)), range(data.n_arms), fitter.n_jobs
+    )
+
+
+class SLearner(MetaLearner):
+    """One model of the outcome, with the arm among its features. It pulls effects towards 0."""
+
+    def _fit(self, data: Experiment, seed: int) -> None:
+        self.pooled_ = Fitter.of(self.model, _pooled(data), seed, self.n_jobs).fit(data.y)
+
+    def _effects(self, X: np.ndarray) -> list[np.ndarray]:
+        control, *treated = _under_each_arm(self.pooled_, X, len(self.arms_) + 1)
+        return [outcome - control for outcome in treated]
+
+
+class TLearner(MetaLearner):
+    """One model of the outcome in each arm. It is noisy where an arm is small."""
+
+    def _fit(self, data: Experiment, seed: int) -> None:
+        self.outcomes_ = _fit_each_arm(Fitter.of(self.model, data, seed, self.n_jobs))
+
+    def _effects(self, X: np.ndarray) -> list[np.ndarray]:
+        control, *treated = (model.predict(X) for model in self.outcomes_)
+        return [outcome - control for outcome in treated]
+
+
+class TwoStageLearner(MetaLearner):
+    """`effect_model` fits the second stage: by default `model`, unless that is a classifier.
+
+    `propensity_model` is used only when `fit` is given no propensity.
+    """
+
+    def __init__(
+        self,
+        model: Any = None,
+        *,
+        effect_model: Any = None,
+        propensity_model: Any = None,
+        n_folds: int = 5,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(model, random_state=random_state, n_jobs=n_jobs)
+        self.effect_model = effect_model
+        self.propensity_model = propensity_model
+        self.n_folds = n_folds
+
+    def _second_stage(self, data: Experiment, seed: int) -> Fitter:
+        model = self.effect_model
+        if model is None and not is_classifier(self.model):
+            model = self.model
+        return Fitter.of(model, data, seed, self.n_jobs)
+
+    def _folds_and_chances(self, data: Experiment, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        folds = assign_folds(data, self.n_folds, np.random.default_rng(seed))
+        fitter = Fitter.of(self.propensity_model, data, seed, self.n_jobs)
+        return folds, chances_of_arms(fitter, folds)
+
+    def _effects(self, X: np.ndarray) -> list[np.ndarray]:
+        return [model.predict(X) for model in self.effects_]
+
+    effects_: list[Fitted]
+
+
+class XLearner(TwoStageLearner):
+    """Imputes each row's effect from the other arm's model (Künzel et al. 2019).
+
+    The models of treated and control rows' effects are blended by propensity, which suits very
+    unequal arms. Nothing is cross-fitted, so `n_folds` plays no part.
+    """
+
+    def _fit(self, data: Experiment, seed: int) -> None:
+        outcomes = _fit_each_arm(Fitter.of(self.model, data, seed, self.n_jobs))
+        second, controls = self._second_stage(data, seed), data.rows_of(0)
+
+        def impute(arm: int, other: int) -> Fitted:
+            rows, effect = data.rows_of(arm), np.zeros(len(data.y))
+            effect[rows] = data.y[rows] - outcomes[other].predict(data.X.take(rows, axis=0))
+            return second.fit(effect if arm else -effect, rows)
+
+        def share(arm: int) -> Fitted:
+            if data.chances is None:
+                fitter = Fitter.of(self.propensity_model, data, seed, self.n_jobs)
+                rows = np.union1d(controls, data.rows_of(arm))
+                return fitter.fit(1.0 * (data.arms.codes == arm), rows)
+            # Known chances cover training rows only, so a model carries them to new ones.
+            return Fitter.of(None, data, seed, 1).fit(_share_of_pair(data.chances, arm))
+
+        treatments = range(1, data.n_arms)
+        self.effects_ = in_threads(lambda arm: impute(arm, 0), treatments, second.n_jobs)
+        self.control_effects_ = in_threads(lambda arm: impute(0, arm), treatments, second.n_jobs)
+        self.shares_ = [share(arm) for arm in treatments]
+
+    def _effects(self, X: np.ndarray) -> list[np.ndarray]:
+        effects = super()._effects(X)
+        for effect, model, share in zip(effects, self.control_effects_, self.shares_, strict=True):
+            effect += share.predict(X).clip(0, 1) * (model.predict(X) - effect)
+        return effects
+
+
+def _share_of_pair(chances: np.ndarray, arm: int) -> np.ndarray:
+    return chances[:, arm] / (chances[:, arm] + chances[:, 0])
+
+
+class DRLearner(TwoStageLearner):
+    """Regresses cross-fitted doubly robust scores on the features (Kennedy 2023)."""
+
+    def _fit(self, data: Experiment, seed: int) -> None:
+        folds, chances = self._folds_and_chances(data, seed)
+
+        def under_each_arm(model: Fitted, X: np.ndarray) -> np.ndarray:
+            return np.column_stack(_under_each_arm(model, X[:, : len(data.features)], data.n_arms))
+
+        first = Fitter.of(self.model, _pooled(data), seed, self.n_jobs)
+        expected = first.cross_fit(data.y, folds, under_each_arm)
+        rewards = arm_rewards(data.y, data.arms.codes, chances, expected)
+        second = self._second_stage(data, seed)
+        self.effects_ = in_threads(second.fit, (rewards[:, 1:] - rewards[:, :1]).T, second.n_jobs)
+
+
+class RLearner(TwoStageLearner):
+    """Regresses the outcome's residual on the treatment's (Nie and Wager 2021).
+
+    Each treatment is fitted on its own rows and the control's. The second stage needs weights.
+    """
+
+    def _fit(self, data: Experiment, seed: int) -> None:
+        folds, chances = self._folds_and_chances(data, seed)
+        first, second = (
+            Fitter.of(self.model, data, seed, self.n_jobs),
+            self._second_stage(data, seed),
+        )
+        self.effects_ = []
+        for arm in range(1, data.n_arms):
+            in_pair = np.isin(data.arms.codes, (0, arm))
+            residual = data.y - first.cross_fit(data.y, np.where(in_pair, folds, -1))
+            surprise = (data.arms.codes == arm) - _share_of_pair(chances, arm)
+            model = second.weighted(surprise**2).fit(residual / surprise, np.flatnonzero(in_pair))
+            self.effects_.append(model)
