@@ -6,7 +6,7 @@ import math
 import os
 import secrets
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -70,8 +70,14 @@ def replacing(path: PathLike) -> Iterator[Path]:
 
 
 def write_text(path: PathLike, text: str) -> None:
-    with replacing(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+    write_texts({path: text})
+
+
+def write_texts(files: Mapping[Any, str]) -> None:
+    """Write several files, replacing none until all have been written."""
+    with ExitStack() as pending:
+        for path, text in files.items():
+            pending.enter_context(replacing(path)).write_text(text, encoding="utf-8")
 
 
 def read_text(path: PathLike) -> str:

@@ -28,8 +28,9 @@ class Claim:
     node: str
     pvalue: float
     children: tuple[str, ...] = ()
-    arm: str | None = None
-    versus: str | None = None
+    arm: Any = None
+    versus: Any = None
+    arm_names: tuple[str, ...] = ()  # how `arm` and `versus` are worded
     alternative: Alternative = "two-sided"
     threshold: float = 0.0
     estimate: float | None = None
@@ -98,13 +99,13 @@ class Claim:
         return f"at most {show(self.bound, rounding=math.ceil)}"
 
     def _effect_sentence(self, show: Callable[..., str]) -> str:
-        effect = f"effect of {self.arm} against {self.versus}" if self.arm else "effect"
+        effect = "effect of {} against {}".format(*self.arm_names) if self.arm_names else "effect"
         if not self.rejected:
             return f"Not settled for {self.node}; {self._limit(f'the {effect}', show)}."
         if self.alternative == "two-sided":
             return f"For {self.node} the {effect} is not {show(self.threshold)}."
         if self.threshold == 0:
-            subject = f"Against {self.versus}, {self.arm}" if self.arm else "Treatment"
+            subject = "Against {1}, {0}".format(*self.arm_names) if self.arm_names else "Treatment"
             return f"{subject} {'helps' if self.favourable else 'hurts'} {self.node} on average."
         greater = self.alternative == "greater"
         threshold = show(self.threshold, rounding=math.floor if greater else math.ceil)
@@ -112,7 +113,7 @@ class Claim:
         return f"For {self.node} the average {effect} is {relation} than {threshold}."
 
     def _heterogeneity_sentence(self, show: Callable[..., str]) -> str:
-        to_arm = f" to {self.arm}" if self.arm else ""
+        to_arm = f" to {self.arm_names[0]}" if self.arm_names else ""
         groups = [f"[{child}]" for child in self.children]
         if self.alternative == "two-sided":
             together = f"{', '.join(groups[:-1])} and {groups[-1]}"
@@ -127,9 +128,11 @@ class Claim:
         return f"{more} responds better{to_arm} than {less}."
 
     def _policy_sentence(self, show: Callable[..., str]) -> str:
-        difference = self._limit("its net effect per row", show)
+        arm, versus = self.arm_names
+        rule = f"Giving {arm} to [{self.node}]" if arm else f"The rule [{self.node}]"
         verdict = "beats" if self.rejected else "is not shown to beat"
-        return f"The rule [{self.node}] {verdict} {self.versus} for everyone; {difference}."
+        gain = self._limit("the net gain per row", show)
+        return f"{rule} {verdict} giving everyone {versus}; {gain}."
 
     def _limit(self, subject: str, show: Callable[..., str]) -> str:
         return (
@@ -144,8 +147,8 @@ class Claim:
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Claim":
         low, high = map(float, stored["reportable_bound"])
-        tuples = {"children": tuple(stored["children"]), "reportable_bound": (low, high)}
-        return cls(**{**stored, **tuples})
+        tuples = {name: tuple(stored[name]) for name in ("children", "arm_names")}
+        return cls(**{**stored, **tuples, "reportable_bound": (low, high)})
 
     def __repr__(self) -> str:
         return f"<Claim p={self.pvalue:.2g} level={self.level:.2g}: {self.sentence()}>"
@@ -167,11 +170,11 @@ class Claims(tuple[Claim, ...]):
     def surviving_splits(self) -> set[str]:
         """The nodes whose split belongs in a report: some group below them is decided otherwise."""
         children = {c.node: c.children for c in self if c.kind == "heterogeneity"}
-        decided: dict[str, set[tuple[str | None, str]]] = {}
+        decided: dict[str, set[tuple[Any, str]]] = {}
         for claim in self:
             if claim.kind == "effect" and claim.rejected and claim.alternative != "two-sided":
                 decided.setdefault(claim.node, set()).add((claim.arm, claim.alternative))
-        below: dict[str, set[tuple[str | None, str]]] = {}
+        below: dict[str, set[tuple[Any, str]]] = {}
         for node in reversed(children):
             below[node] = set().union(
                 *(decided.get(child, set()) | below.get(child, set()) for child in children[node])
@@ -194,7 +197,7 @@ class Claims(tuple[Claim, ...]):
             (
                 claim.kind,
                 claim.node,
-                claim.arm or "",
+                " v. ".join(claim.arm_names),
                 f"{signs[claim.alternative]} {number(claim.threshold)}",
                 "" if claim.estimate is None else number(claim.estimate),
                 f"{claim.pvalue:.2g}",

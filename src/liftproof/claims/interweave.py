@@ -1,8 +1,9 @@
 """The hypotheses of a tree of groups: an effect test at each node, a gap test at each split."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -49,7 +50,7 @@ def interweave(
     training_effects: np.ndarray,
     thresholds: np.ndarray,
     stakes: Stakes,
-    labels: tuple[str | None, str | None] = (None, None),
+    naming: Mapping[str, Any] | None = None,
     effects: Contrast | None = None,
     training_thresholds: np.ndarray | None = None,
 ) -> Hypothesis:
@@ -70,11 +71,10 @@ def interweave(
             "effect",
             group.name,
             float(pvalues[at]),
-            arm=labels[0],
-            versus=labels[1],
             alternative=_ALTERNATIVES[sides[at]],
             threshold=float(thresholds[at]),
             depth=group.depth,
+            **(naming or {}),
         )
         below = []
         if group.children:

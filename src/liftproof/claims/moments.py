@@ -36,6 +36,9 @@ class Sums:
     def __getitem__(self, cells: Any) -> "Sums":
         return replace(self, array=self.array[cells])
 
+    def __add__(self, other: "Sums") -> "Sums":
+        return replace(self, array=self.array + other.array)
+
     def added(self, axis: int) -> "Sums":
         return replace(self, array=self.array.sum(axis))
 

@@ -11,7 +11,16 @@ from liftproof.errors import InputError
 from liftproof.progress import note
 from liftproof.wording import printable
 
-COMMANDS: tuple[str, ...] = ("evaluate",)
+COMMANDS: tuple[str, ...] = (
+    "demo",
+    "analyze",
+    "explore",
+    "certify",
+    "apply",
+    "sql",
+    "size",
+    "evaluate",
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,0 +1,28 @@
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from liftproof.cli.output import FILE_DEFAULTS, FileOptions
+from liftproof.cli.question import QuestionOptions
+from liftproof.cli.studies import Json, WhatIf, show_study
+
+
+def run(
+    data: Annotated[Path, Parameter(help="A CSV, TSV, Parquet or xlsx file, a folder or a glob.")],
+    /,
+    *,
+    question: QuestionOptions,
+    out: Annotated[Path | None, Parameter(help="A folder for the study, report and SQL.")] = None,
+    what_if: WhatIf = False,
+    json: Json = False,
+    reading: FileOptions = FILE_DEFAULTS,
+) -> None:
+    """Find whom to treat, and certify the rule."""
+    from liftproof.study.api import analyze
+
+    command = question.command("analyze", data)
+    study = analyze(
+        reading.file(data), out=out, what_if=what_if, command=command, **question.keywords()
+    )
+    show_study(study, out, json)

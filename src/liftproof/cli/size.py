@@ -1,0 +1,32 @@
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from liftproof.cli.output import show
+from liftproof.cli.studies import Json
+
+
+def run(
+    *,
+    baseline: Annotated[
+        float, Parameter(help="The control's mean: a rate, or with --sd an amount.")
+    ],
+    effect: Annotated[float, Parameter(help="The improvement expected in the group.")],
+    cost: Annotated[float, Parameter(help="Per treated row.")] = 0.0,
+    value: Annotated[float, Parameter(help="Money per unit of outcome.")] = 1.0,
+    sd: Annotated[float | None, Parameter(help="An amount's standard deviation.")] = None,
+    share: Annotated[float, Parameter(help="The group's share of all rows.")] = 1.0,
+    control_share: Annotated[float | None, Parameter(help="By default the arms are equal.")] = None,
+    arms: Annotated[int, Parameter(help="Arms, the control included.")] = 2,
+    features: Annotated[int, Parameter(help="How many features will be searched.")] = 10,
+    lower_is_better: Annotated[bool, Parameter(help="The effect is a fall.")] = False,
+    alpha: Annotated[float, Parameter(help="The error rate.")] = 0.05,
+    power: Annotated[float, Parameter(help="The wanted chance of certifying.")] = 0.8,
+    json: Json = False,
+) -> None:
+    """Say how many rows an experiment needs."""
+    options = {name: given for name, given in locals().items() if name != "json"}
+    from liftproof.study.size import sample_size
+
+    size = sample_size(**options)
+    show(repr(size), size, json)

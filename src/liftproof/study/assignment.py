@@ -1,0 +1,122 @@
+"""Arms, and the chance that each row had of getting its own."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from liftproof.errors import InputError, listing
+from liftproof.study.costs import per_arm
+from liftproof.study.question import Question
+from liftproof.study.source import MAX_ARMS, Design
+from liftproof.table import Table, group_codes, match_label
+from liftproof.table.columns import bad_cell
+from liftproof.table.labels import fold
+from liftproof.trees.rules import Label
+
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]*[1-9])?")
+_IMPLIED_CONTROLS = ({"0": "1"}, {"false": "true"}, {"no": "yes"})
+
+
+def ordered_arms(question: Question, labels: Sequence[str]) -> tuple[str, ...]:
+    """The arms, control first. Only 0/1, false/true and no/yes imply which that is."""
+    column = question.treatment
+    if len(labels) < 2:
+        raise InputError(
+            f"The treatment column {column!r} has only one arm ({listing(labels) or 'no rows'}). "
+            "An experiment needs a control and at least one other arm."
+        )
+    if len(labels) > MAX_ARMS:
+        raise InputError(
+            f"The treatment column {column!r} has {len(labels):,} different values, over the limit "
+            f"of {MAX_ARMS} arms. Is it the right column?"
+        )
+    ordered = sorted(labels, key=fold)
+    if question.control is not None:
+        control = match_label(question.control, labels)
+    elif len(labels) == 2 and {fold(ordered[0]): fold(ordered[1])} in _IMPLIED_CONTROLS:
+        control = ordered[0]
+    else:
+        raise InputError(f"Say which arm is the control. {column!r} holds {listing(labels, 20)}.")
+    return (control, *(label for label in labels if label != control))
+
+
+def arm_kind(arms: Sequence[str]) -> str:
+    """What a treatment column with these labels holds, unless it is known to be text."""
+    if set(arms) == {"false", "true"}:
+        return "boolean"
+    return "number" if all(map(_NUMBER.fullmatch, arms)) else "text"
+
+
+def arm_names(question: Question, design: Design) -> tuple[str, ...]:
+    """How the arms are worded. A bare 0 or 1 would not read as an arm."""
+    label = Label.of(question.treatment, question.labels)
+    if design.arm_kind == "text":
+        plain = list(design.arms)
+    elif design.labels == (0, 1):
+        plain = ["no treatment", "the treatment"]
+    else:
+        plain = [f"{label.name} {arm}" for arm in design.arms]
+    given = {match_label(arm, design.arms): name for arm, name in label.values.items()}
+    return tuple(given.get(arm, name) for arm, name in zip(design.arms, plain, strict=True))
+
+
+def own_chances(propensity: Any, arms: Sequence[str], columns: Mapping[str, Any]) -> list[Any]:
+    """For each arm, the chance of that arm as a row in it reads it. Arrays or SQL expressions.
+
+    One column is the chance of treatment with two arms, and of the arm received with more.
+    """
+    if not isinstance(propensity, str | Mapping):
+        raise InputError(
+            "propensity must name a column, or a column for each arm. Give fixed shares as shares."
+        )
+    if isinstance(propensity, str) and len(arms) > 2:
+        return [columns[propensity]] * len(arms)
+    named = per_arm(propensity, "propensity", arms)
+    if not all(isinstance(name, str) for name in named.values()):
+        raise InputError("propensity must name a column for each arm. Give fixed shares as shares.")
+    treated = [columns[named[arm]] for arm in arms[1:]]
+    return [columns[named[arms[0]]] if arms[0] in named else 1 - sum(treated), *treated]
+
+
+def inverse_chances(
+    question: Question, table: Table, arms: Sequence[str], arm: np.ndarray
+) -> np.ndarray | None:
+    if question.strata:
+        return _within_strata(question.strata, table, arms, arm)
+    if question.propensity is None:
+        return None
+    columns = {column.feature.name: column.values for column in table.columns}
+    chances = np.stack(own_chances(question.propensity, arms, columns), axis=1)
+    if (bad := np.argwhere(~((chances > 0) & (chances < 1)))).size:
+        row, k = bad[-1] if len(bad) == len(arms) else bad[0]
+        raise impossible_chance(question, arms[k], chances[row, k], f" in data row {row + 1:,}")
+    return 1 / chances[np.arange(len(arm)), arm]
+
+
+def impossible_chance(question: Question, arm: str, chance: float, place: str = "") -> InputError:
+    return InputError(
+        f"By propensity {question.propensity!r}, the chance of {arm!r} is {chance:g}{place}. It "
+        "must lie strictly between 0 and 1: leave out rows that could not have received every arm."
+    )
+
+
+def stratum_lacks_arm(column: str, stratum: object, arm: str) -> InputError:
+    return InputError(
+        f"No row with {column} = {str(stratum)!r} is in the arm {arm!r}. Every stratum needs every "
+        "arm: merge small strata, or leave this one out."
+    )
+
+
+def _within_strata(name: str, table: Table, arms: Sequence[str], arm: np.ndarray) -> np.ndarray:
+    column = table[name]
+    if column.feature.kind != "id" and np.isnan(column.values).any():
+        raise bad_cell(name, int(np.isnan(column.values).argmax()), None, "it needs a stratum.")
+    stratum = group_codes(column.decoded().astype(str))
+    counts = np.zeros((stratum.max() + 1, len(arms)))
+    np.add.at(counts, (stratum, arm), 1)
+    if (empty := np.argwhere(counts == 0)).size:
+        label = column.decoded()[(stratum == empty[0, 0]).argmax()]
+        raise stratum_lacks_arm(name, label, arms[empty[0, 1]])
+    return counts.sum(1)[stratum] / counts[stratum, arm]

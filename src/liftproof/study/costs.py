@@ -1,0 +1,101 @@
+"""What each arm costs, in money."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from liftproof.errors import InputError, listing
+from liftproof.study.question import Question
+from liftproof.table.labels import match_label
+
+OTHER_ARMS = "*"
+
+
+@dataclass(frozen=True)
+class Price:
+    """The cost of treating one unit: known beforehand, or due on a purchase (an outcome above 0)."""
+
+    fixed: float = 0.0
+    column: str | None = None
+    on_purchase: float = 0.0
+    outcome_share: float = 0.0
+
+    @property
+    def known(self) -> bool:
+        """Whether the whole cost is known before treating."""
+        return not (self.on_purchase or self.outcome_share)
+
+    def upfront(self, columns: Mapping[str, Any]) -> Any:
+        return self.fixed if self.column is None else columns[self.column]
+
+    def due(self, purchased: Any, spent: Any) -> Any:
+        return purchased * self.on_purchase + spent * self.outcome_share
+
+
+def per_arm(setting: Any, name: str, arms: Sequence[str]) -> dict[str, Any]:
+    """An option by treated arm, from one value for all or a mapping that covers each."""
+    if not isinstance(setting, Mapping):
+        return dict.fromkeys(arms[1:], setting)
+    named = {match_label(arm, arms): item for arm, item in setting.items() if arm != OTHER_ARMS}
+    if OTHER_ARMS in setting:
+        named = dict.fromkeys(arms[1:], setting[OTHER_ARMS]) | named
+    if absent := [arm for arm in arms[1:] if arm not in named]:
+        raise InputError(f"{name} gives nothing for {listing(absent)}. Name every treated arm.")
+    return named
+
+
+def named_columns(setting: Any) -> list[str]:
+    """The columns that an option of numbers or column names refers to."""
+    items = setting.values() if isinstance(setting, Mapping) else [setting]
+    return [item for item in items if isinstance(item, str)]
+
+
+def prices(question: Question, arms: Sequence[str]) -> tuple[Price, ...]:
+    """Each arm's price, the free control first. A threshold is priced at what it is worth."""
+    if question.threshold is not None:
+        hurdles = per_arm(question.threshold, "threshold", arms)
+        worth = (_threshold(hurdles[arm], question) * question.value for arm in arms[1:])
+        return (Price(), *map(Price, worth))
+    upfront = per_arm(question.cost, "cost", arms)
+    later = per_arm(question.cost_on_purchase, "cost_on_purchase", arms)
+    if upfront.get(arms[0]) or later.get(arms[0]):
+        raise InputError(f"The control {arms[0]!r} has a cost. Give costs over the control's.")
+    return (Price(), *(_price(upfront[arm], later[arm]) for arm in arms[1:]))
+
+
+def check_cost_column(name: str, values: np.ndarray) -> None:
+    if (bad := np.flatnonzero(~(values >= 0))).size:
+        raise InputError(
+            f"The cost column {name!r} holds {values[bad[0]]} in data row {bad[0] + 1:,}. Every "
+            "row needs a cost of 0 or more."
+        )
+
+
+def _price(upfront: Any, later: Any) -> Price:
+    column = upfront if isinstance(upfront, str) else None
+    fixed = 0.0 if column else _amount(upfront, "cost")
+    if isinstance(later, str) and later.endswith("%"):
+        return Price(fixed, column, outcome_share=_amount(later[:-1], "cost_on_purchase") / 100)
+    return Price(fixed, column, on_purchase=_amount(later, "cost_on_purchase"))
+
+
+def _amount(given: Any, name: str, least: float = 0.0) -> float:
+    try:
+        if least <= float(given) < math.inf:
+            return float(given)
+    except (TypeError, ValueError):
+        pass
+    raise InputError(f"{name} is {given!r}. Give a number{', 0 or more' * (least == 0)}.")
+
+
+def _threshold(given: Any, question: Question) -> float:
+    threshold = _amount(given, "threshold", least=-1e300)
+    if question.lower_is_better and threshold < 0:
+        raise InputError(
+            f"With lower_is_better, a threshold of {threshold:g} reads two ways. Give the size of "
+            f"the fall to beat, {-threshold:g}."
+        )
+    return threshold

@@ -1,0 +1,116 @@
+"""One critical value for a whole family of rules, by Gaussian multipliers.
+
+The groups' standardised errors are jointly near normal, and correlate as the groups overlap
+(Chernozhukov, Chetverikov and Kato 2013). Giving sampled units independent normal noise copies that
+correlation. If c is the upper quantile of the largest Z^2 / 2 - penalty, then every group's error
+is below sqrt(2 (c + penalty)) at once.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from liftproof.compiled import kernel
+from liftproof.study.rule_sets import Block
+from liftproof.study.source import Rows
+from liftproof.study.tally import add_by_cell
+from liftproof.trees.binning import Binner
+from liftproof.trees.least_squares import boost
+
+_UNITS = 2000
+_REPEATS = 512  # Each is used twice, once negated.
+_LOWEST_SIMULATED_LEVEL = 0.03
+# The maximum of a smooth Gaussian field in two dimensions has a tail like k^3 exp(-k^2 / 2), so
+# for k above 4 each further factor of e in the level costs less than this much of c.
+_TAIL_SLOPE = 1.2
+
+
+@dataclass(frozen=True)
+class Maxima:
+    """Simulated values of the largest penalised statistic, from the top down."""
+
+    values: np.ndarray
+
+    def critical(self, level: float) -> float:
+        everyone_alone = float(ndtri(min(level, 0.5)) ** 2 / 2)
+        if not self.values.size:
+            return everyone_alone
+        simulated = max(level, _LOWEST_SIMULATED_LEVEL)
+        quantile = float(self.values[int(simulated * (len(self.values) + 1)) - 1])
+        return max(everyone_alone, quantile + _TAIL_SLOPE * math.log(simulated / level))
+
+
+def simulate_maxima(
+    blocks: Sequence[Block],
+    penalties: Sequence[np.ndarray],
+    sample: Rows,
+    residual: np.ndarray,
+    grid: Binner,
+    seed: int,
+) -> Maxima:
+    """`penalties` are (groups, 2) for each block, and infinite for a group that is left out."""
+    if not any(np.isfinite(penalty).any() for penalty in penalties):
+        return Maxima(np.empty(0))
+    codes, variance = _units(sample, residual, grid)
+    noise = np.random.default_rng(seed).standard_normal((len(codes), _REPEATS), np.float32)
+    noise *= np.sqrt(variance).astype(np.float32)[:, None]
+    whole, every_unit = noise.sum(0), np.ones(len(codes), bool)
+    z = whole / np.float32(math.sqrt(variance.sum()))
+    best = np.stack([z.clip(0) ** 2 / 2, z.clip(max=0) ** 2 / 2])
+    for block, penalty in zip(blocks, penalties, strict=True):
+        shape = [axis.size for axis in block.axes]
+        cell = np.ravel_multi_index([codes[:, axis.column] for axis in block.axes], shape)
+        by_bin = np.zeros((math.prod(shape), _REPEATS), np.float32)
+        add_by_cell(cell.astype(np.int32), every_unit, noise, by_bin)
+        inside = block.totals(np.bincount(cell, variance, len(by_bin))[:, None])
+        spread = np.hstack([inside, variance.sum() - inside])
+        halved_precision = 0.5 / np.where(spread > 1e-9 * variance.sum(), spread, np.inf)
+        settings = (array.astype(np.float32) for array in (halved_precision, penalty))
+        _raise_maxima(block.totals(by_bin), whole, *settings, best)
+    return Maxima(np.sort(best.ravel())[::-1])
+
+
+def _units(sample: Rows, residual: np.ndarray, grid: Binner) -> tuple[np.ndarray, np.ndarray]:
+    """The bins of some units, and each one's variance by a smooth model.
+
+    Squared residuals themselves would make a few units decide the correlations, and so understate
+    how many different rules there are.
+    """
+    weight = sample.balancing_weights()
+    arm_means = np.bincount(sample.arm, weight * residual) / np.bincount(sample.arm, weight)
+    error, X = weight * (residual - arm_means[sample.arm]), sample.X
+    if sample.cluster is not None:
+        error = np.bincount(sample.cluster, error)
+        X = X[np.unique(sample.cluster, return_index=True)[1]]
+    error, X = error[: 10 * _UNITS], X[: 10 * _UNITS]
+    squares = (error**2 / max(np.mean(error**2), 1e-300)).clip(max=25)
+    codes, leaf = grid.transform(X), max(20, len(X) // 16)
+    model = boost(grid, codes, squares, n_trees=5, max_depth=2, learning_rate=0.4, min_leaf=leaf)
+    return codes[:_UNITS], model.margin(X[:_UNITS]).clip(max(squares.mean() / 20, 1e-6))
+
+
+@kernel
+def _raise_maxima(
+    totals: np.ndarray,
+    whole: np.ndarray,
+    precision: np.ndarray,
+    penalty: np.ndarray,
+    best: np.ndarray,
+) -> None:
+    upward, downward = best[0], best[1]
+    for group in range(len(totals)):
+        if penalty[group, 0] == np.inf:
+            continue
+        total, (in_scale, out_scale), (in_cost, out_cost) = (
+            totals[group],
+            precision[group],
+            penalty[group],
+        )
+        for r in range(len(whole)):
+            rest = whole[r] - total[r]
+            inside, outside = total[r] * abs(total[r]) * in_scale, rest * abs(rest) * out_scale
+            upward[r] = max(upward[r], inside - in_cost, outside - out_cost)
+            downward[r] = max(downward[r], -inside - in_cost, -outside - out_cost)

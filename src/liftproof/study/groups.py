@@ -1,0 +1,175 @@
+"""The tree of groups on evaluation rows: its claims, and the rule that they alone support."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from liftproof.claims.claim import Claims
+from liftproof.claims.hierarchy import Hierarchy
+from liftproof.claims.interweave import Group, Stakes, effect_contrasts, interweave
+from liftproof.claims.moments import Moments, Sums
+from liftproof.stored import plain_fields
+from liftproof.study.candidates import Appraiser, Candidate
+from liftproof.study.plan import Proposal
+from liftproof.study.rulebook import edge_words, leaves_below, with_actions
+from liftproof.trees.flat import FlatTree
+from liftproof.trees.rules import Labels
+
+
+@dataclass(frozen=True)
+class GroupSummary:
+    """One node of the tested tree. Tuples have an entry for each arm, the control first.
+
+    `rows` and `means` describe evaluation rows. `costs` are in money.
+    """
+
+    name: str
+    condition: str  # what sets it apart within its parent
+    node: int
+    depth: int
+    children: tuple[str, ...]
+    share: float
+    rows: tuple[int, ...]
+    means: tuple[float, ...]
+    costs: tuple[float, ...]
+    training_effects: tuple[float, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain_fields(self)
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "GroupSummary":
+        values: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()
+        }
+        return cls(**values)
+
+
+class GroupTree:
+    """A plan's tree, less the splits that leave under two evaluation units in an arm."""
+
+    def __init__(self, proposal: Proposal, evaluation: Moments, appraiser: Appraiser) -> None:
+        self.appraiser, tree = appraiser, proposal.tree
+        below = leaves_below(tree)
+        units = evaluation.merged(below).sums.units[:, appraiser.measures.testable]
+        thin = tree.parent[1:][(units[1:] <= 1.5).any(1)]
+        self.nodes, self.tree = tree.surviving(thin), tree.collapse(thin)
+        self.evaluation = evaluation.merged(below[self.nodes])
+        self.training = Moments(proposal.training).merged(below[self.nodes]).sums
+        self.groups = groups_of(self.tree, appraiser.question.labels)
+
+    def test(self, alpha: float) -> Claims:
+        """Each treated arm gets the whole hierarchy, and an equal share of `alpha`."""
+        appraiser, question = self.appraiser, self.appraiser.question
+        gross, net = (
+            appraiser.measures.cells(self.evaluation, name, training=self.training)
+            for name in ("adjusted", "net")
+        )
+        stakes = Stakes(
+            question.effect_stake, question.heterogeneity_stake, False, question.two_sided
+        )
+        trained, roots = self.training.mean("adjusted"), []
+        for arm in range(1, len(appraiser.design.arms)):
+            # Where costs vary, a claim must hold both of the effect and of the effect less cost.
+            effects = effect_contrasts(gross, arm)
+            variance = np.maximum(effects.variance, effect_contrasts(net, arm).variance)
+            effects = replace(effects, variance=variance * (effects.variance > 0))
+            hurdles = [self._hurdles(sums, arm) for sums in (self.evaluation.sums, self.training)]
+            roots.append(
+                interweave(
+                    self.groups,
+                    gross,
+                    arm,
+                    trained[:, arm] - trained[:, 0],
+                    hurdles[0],
+                    stakes,
+                    appraiser.naming(arm, 0),
+                    effects,
+                    hurdles[1],
+                )
+            )
+        return Hierarchy(roots, alpha).test(sharp_leaves=True)
+
+    def _hurdles(self, sums: Sums, arm: int) -> np.ndarray:
+        question, price = self.appraiser.question, self.appraiser.design.prices[arm]
+        if price.known and price.column is None and question.cost_per == "row":
+            return np.full(len(sums.array), price.fixed / question.value)
+        return sums.mean("paid")[:, arm]
+
+    def verdicts(self, claims: Claims) -> np.ndarray:
+        """(groups, arms): the estimated net gain where its sign is certified, and otherwise 0."""
+        labels = self.appraiser.design.labels
+        position = {group.name: at for at, group in enumerate(self.groups)}
+        verdicts = np.zeros((len(self.groups), len(labels)))
+        for claim in claims:
+            if claim.kind == "effect" and claim.rejected and claim.alternative != "two-sided":
+                net = (claim.estimate or 0) - claim.threshold
+                verdicts[position[claim.node], labels.index(claim.arm)] = net
+        return verdicts
+
+    def policy(self, verdicts: np.ndarray) -> tuple[Candidate, Sums, np.ndarray]:
+        """A group keeps the action it inherits unless a certified claim speaks against it.
+
+        Returns that rule, with its pieces' training sums and their actions.
+        """
+        tree, arms = self.tree, verdicts.shape[1]
+        actions = np.zeros(tree.n_nodes, int)
+        for node, verdict in enumerate(verdicts):
+            inherited = actions[tree.parent[node]] if node else 0
+            stands = inherited and verdict[inherited] >= 0
+            actions[node] = inherited if stands else verdict.argmax()
+        used = np.unique(actions[tree.leaves])
+        members = (actions == used[:, None]) & (tree.left < 0)
+        training = Moments(self.training).merged(members).sums
+        candidate = self.appraiser.appraise(
+            with_actions(tree, actions),
+            self.evaluation.merged(members),
+            used,
+            np.zeros(arms),
+            training=training,
+        )
+        beats = np.array([self._beats_everyone(arm, actions, verdicts) for arm in range(arms)])
+        floor = np.where(beats, 0.0, -np.inf)
+        return replace(candidate, beats=beats, floor=floor, held_out=False), training, used
+
+    def _beats_everyone(self, arm: int, actions: np.ndarray, verdicts: np.ndarray) -> bool:
+        """Whether the rows kept from `arm` make up groups where it is certified not to pay."""
+        tree = self.tree
+        if (actions[tree.leaves] == arm).all() or arm == 0:
+            return bool((actions[tree.leaves] != arm).any())
+        sound = (verdicts[:, arm] < 0) | ((actions == arm) & (tree.left < 0))
+        for node in np.flatnonzero(tree.left >= 0)[::-1]:
+            sound[node] |= sound[tree.left[node]] and sound[tree.right[node]]
+        return bool(sound[0]) and set(actions.tolist()) <= {0, arm}
+
+    def summaries(self) -> tuple[GroupSummary, ...]:
+        question, sums = self.appraiser.question, self.evaluation.sums
+        means = question.sign * (sums.mean("outcome") + self.appraiser.measures.pivot)
+        trained = question.sign * self.training.mean("adjusted")
+        return tuple(
+            GroupSummary(
+                name=group.name,
+                condition=edge_words(self.tree, at, question.labels),
+                node=int(self.nodes[at]),
+                depth=group.depth,
+                children=tuple(self.groups[child].name for child in group.children),
+                share=float(sums.rows[at].sum() / sums.rows[0].sum()),
+                rows=tuple(sums.rows[at].astype(int).tolist()),
+                means=tuple(means[at].tolist()),
+                costs=tuple((question.value * sums.mean("paid")[at]).tolist()),
+                training_effects=tuple((trained[at] - trained[at, 0]).tolist()),
+            )
+            for at, group in enumerate(self.groups)
+        )
+
+
+def groups_of(tree: FlatTree, labels: Labels | None) -> list[Group]:
+    return [
+        Group(
+            tree.describe(node, labels),
+            () if tree.is_leaf(node) else (int(tree.left[node]), int(tree.right[node])),
+            int(tree.depth[node]),
+        )
+        for node in range(tree.n_nodes)
+    ]

@@ -1,0 +1,100 @@
+"""Recognising rows that a plan or a study has already used."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from liftproof.stored import digest, plain_fields
+from liftproof.study.source import Design, Rows
+
+SKETCH_ROWS = 256
+_CLEAR_EXCESS = 3.5  # standard errors
+
+
+def fingerprint(rows: Rows, design: Design) -> str:
+    extras = [column for column in (rows.paid, rows.weight) if column is not None]
+    keys = _mixed(_feature_keys(rows), rows.arm, rows.y, *extras)
+    return digest([design, _total(keys)])
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """Short hashes of a few rows, beside decoys: the same rows with their arms shuffled.
+
+    A fresh experiment matches rows and decoys equally often, by coincidence. Reused rows match
+    the real hashes more. The hashes are 32 bits wide and hold no row.
+    """
+
+    total: str  # of every sketched-from row, in its place
+    by_draw: tuple[list[int], list[int]]  # features, arm and draw: the row has kept its side
+    by_outcome: tuple[list[int], list[int]]  # features, arm and outcome: the row is anywhere
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Sketch":
+        few = rows.take(np.unique(np.linspace(0, len(rows) - 1, SKETCH_ROWS).astype(int)))
+        shuffled, keys = np.random.default_rng(0).permutation(few.arm), _feature_keys(few)
+        pairs = [
+            (_short(keys, few.arm, mark).tolist(), _short(keys, shuffled, mark).tolist())
+            for mark in (few.draw, few.y)
+        ]
+        return cls(placed_total(rows), pairs[0], pairs[1])
+
+    def overlap(self, rows: Rows) -> tuple[bool, bool]:
+        """Whether sketched rows clearly recur in `rows`: with their draws, and at all."""
+        keys = _feature_keys(rows)
+        kept_draws = _recurs(self.by_draw, _short(keys, rows.arm, rows.draw))
+        return kept_draws, kept_draws or _recurs(self.by_outcome, _short(keys, rows.arm, rows.y))
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain_fields(self)
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Sketch":
+        return cls(stored["total"], tuple(stored["by_draw"]), tuple(stored["by_outcome"]))
+
+
+def placed_total(rows: Rows) -> str:
+    return _total(_mixed(_feature_keys(rows), rows.arm, rows.draw))
+
+
+def outcome_free_total(rows: Rows) -> str:
+    """The same for any order of the same features and arms."""
+    return _total(_mixed(_feature_keys(rows), rows.arm))
+
+
+def order_total(rows: Rows) -> str:
+    """Changes when rows are reordered, whichever features are in use."""
+    return _total(_mixed(np.zeros(len(rows), np.uint64), rows.arm, rows.draw))
+
+
+def _recurs(hashes: tuple[list[int], list[int]], present: np.ndarray) -> bool:
+    real, decoy = np.isin(np.array(hashes, np.uint32), present)
+    return int(real.sum()) - int(decoy.sum()) > _CLEAR_EXCESS * math.sqrt((real != decoy).sum())
+
+
+def _feature_keys(rows: Rows) -> np.ndarray:
+    # Adding zero turns -0.0 into 0.0, and fmin gives every NaN the same bits.
+    bits = np.fmin(rows.X + 0.0, np.inf).view(np.uint64)
+    bits ^= bits >> np.uint64(32)
+    return bits @ (
+        np.random.default_rng(0).integers(2**63, size=bits.shape[1], dtype=np.uint64) | 1
+    )
+
+
+def _mixed(keys: np.ndarray, *columns: np.ndarray) -> np.ndarray:
+    for column in columns:
+        keys = keys ^ (column + 0.0).view(np.uint64)
+        for multiplier in (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93):
+            keys ^= keys >> np.uint64(32)
+            keys *= np.uint64(multiplier)
+    return keys
+
+
+def _short(keys: np.ndarray, *columns: np.ndarray) -> np.ndarray:
+    return (_mixed(keys, *columns) >> np.uint64(32)).astype(np.uint32)
+
+
+def _total(keys: np.ndarray) -> str:
+    return f"{len(keys)}:{int(keys.sum()):016x}"

@@ -1,0 +1,122 @@
+"""What is summed for each row, and how those sums become cells to test."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from liftproof.claims.contrasts import Cells, Parts
+from liftproof.claims.moments import Moments, Sums
+from liftproof.stored import plain_fields
+from liftproof.study.adjustment import Adjustment
+from liftproof.study.source import Partition
+
+if TYPE_CHECKING:
+    from liftproof.study.tally import RowTally
+
+_PARTS = ("above", "below")
+_PRIOR_ROWS_PER_KURTOSIS = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Measures:
+    """`pivot` is the outcome's usual value, from which events are departures.
+
+    `step` is the gap to the other value of a `binary` outcome, where the score test applies.
+    `testable` says which arms had enough events in training. `names` are the measures to sum.
+    """
+
+    pivot: float
+    binary: bool
+    step: float | None
+    is_rate: bool  # the outcome is 0 or 1, so effects read as percentage points
+    kurtosis: float
+    guarded: bool
+    clustered: bool
+    testable: tuple[bool, ...]
+    adjustment: Adjustment
+    names: tuple[str, ...] = ("net", "above", "below", "paid", "adjusted", "outcome")
+
+    def only(self, *names: str) -> "Measures":
+        return replace(self, names=names)
+
+    def formula(
+        self, name: str, y: Any, paid: Any, predicted: tuple[Any, Any], positive: Callable
+    ) -> Any:
+        """One measure of a row, from arrays or from SQL expressions."""
+        linear, trees = predicted
+        return {
+            "outcome": lambda: y - self.pivot,
+            "above": lambda: positive(y - self.pivot),
+            "below": lambda: positive(self.pivot - y),
+            "detrended": lambda: y - self.pivot - linear,
+            "adjusted": lambda: y - self.pivot - linear - trees,
+            "net": lambda: y - self.pivot - linear - trees - paid,
+            "paid": lambda: paid,
+        }[name]()
+
+    def tally(
+        self,
+        tally: "RowTally",
+        partitions: Sequence[Partition],
+        predicted: tuple[np.ndarray, np.ndarray],
+        kept: np.ndarray | None = None,
+    ) -> list[Moments]:
+        def measure(name: str) -> np.ndarray:
+            return self.formula(name, tally.rows.y, tally.rows.paid, predicted, lambda x: x.clip(0))
+
+        return tally.moments(partitions, self.names, measure, kept)
+
+    def cells(
+        self, moments: Moments, name: str, training: Sums | None = None, table: Sums | None = None
+    ) -> Cells:
+        """Cells of one measure. The guard's dispersion borrows from `training` or from `table`."""
+        sums = moments.sums
+        return Cells(
+            sums.mean(name),
+            sums.variance(name),
+            sums.units * self.testable,
+            self._parts(sums, training, table) if self.guarded else None,
+            self.clustered,
+            moments.covariance(name),
+        )
+
+    def _parts(self, sums: Sums, training: Sums | None, table: Sums | None) -> Parts:
+        mean, variance = _part_moments(sums)
+        if self.step is not None:
+            rate = mean[..., :1] / self.step
+            return Parts(rate, variance[..., :1] / self.step**2, 1 - rate, self.step)
+        spread = variance * sums.units[..., None]
+        if training is not None:
+            other_mean, other_variance = _part_moments(training)
+            other_spread = other_variance * training.units[..., None]
+            return Parts(mean, variance, _ratio(spread + other_spread, mean + other_mean))
+        dispersion = _ratio(spread, mean)
+        if table is not None:
+            # A cell may have missed the largest values. The heavier the tail, the more of the
+            # whole table's dispersion it takes on.
+            table_mean, table_variance = _part_moments(table)
+            borrowed = _PRIOR_ROWS_PER_KURTOSIS * self.kurtosis / sums.rows.clip(1)[..., None]
+            pooled = _ratio(
+                spread + borrowed * table_variance * table.units, mean + borrowed * table_mean
+            )
+            dispersion = np.maximum(dispersion, pooled)
+        return Parts(mean, variance, dispersion)
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain_fields(self)
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Measures":
+        tuples = {name: tuple(stored[name]) for name in ("testable", "names")}
+        return cls(**{**stored, **tuples, "adjustment": Adjustment.from_dict(stored["adjustment"])})
+
+
+def _part_moments(sums: Sums) -> tuple[np.ndarray, np.ndarray]:
+    means, variances = ([of(part) for part in _PARTS] for of in (sums.mean, sums.variance))
+    return np.stack(means, axis=-1), np.stack(variances, axis=-1)
+
+
+def _ratio(spread: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    return spread / np.where(mean > 0, mean, np.inf)

@@ -1,0 +1,213 @@
+"""From training rows to a `Plan`. Nothing here is ever handed an evaluation outcome."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from liftproof.errors import InputError, listing
+from liftproof.study.adjustment import Adjustment, fit_adjustment
+from liftproof.study.identity import Sketch
+from liftproof.study.learners import boosted_effects, use_learner
+from liftproof.study.measures import Measures
+from liftproof.study.plan import Plan, Proposal
+from liftproof.study.proposals import (
+    MIN_EVENTS,
+    MIN_UNITS,
+    candidate_rules,
+    event_counts,
+    pruned_rules,
+    without_thin_splits,
+)
+from liftproof.study.question import Question
+from liftproof.study.rulebook import blanket, by_leaf, rebuilt
+from liftproof.study.source import Design, Rows
+from liftproof.study.tally import RowTally
+from liftproof.trees.binning import Binner
+from liftproof.trees.flat import FlatTree
+from liftproof.trees.least_squares import boost, grow_tree
+
+_MOST_GROUPS = 1024
+_ROWS_PER_BIN = 50
+
+
+@dataclass(frozen=True)
+class Training:
+    """The sample with its cross-fitted adjustment, which a one-shot analysis may also test on."""
+
+    tally: RowTally
+    predicted: tuple[np.ndarray, np.ndarray]
+
+
+def make_plan(
+    question: Question, design: Design, sample: Rows, grid: Binner, learner: Any
+) -> tuple[Plan, Training]:
+    bins = min(max(len(sample) // _ROWS_PER_BIN, 32), 128)
+    binner = Binner.fit(sample.X, design.features, bins, readable=True)
+    codes = binner.transform(sample.X)
+    adjustment, predicted = Adjustment.none(), (np.zeros(len(sample)), np.zeros(len(sample)))
+    if question.adjust:
+        adjustment, predicted = fit_adjustment(sample, binner, codes)
+    measures = _measures(question, design, sample, adjustment)
+
+    def enough(tree: FlatTree) -> np.ndarray:
+        cell = by_leaf(tree).predict(sample.X).astype(np.intp)
+        counts = event_counts(sample, measures.pivot, measures.binary, cell, len(tree.leaves))
+        return counts[:, measures.testable, : None if measures.guarded else 1]
+
+    root = blanket(design.features)
+    measures = replace(measures, testable=tuple((enough(root)[0] >= 1).all(1).tolist()))
+    tree, rules = root, []
+    if design.rule_columns and measures.testable[0] and any(measures.testable[1:]):
+        # Leaves are made large enough to expect twice the floor of events in every arm.
+        share = max(question.min_share, min(1, 2 / enough(root).min()))
+        learning = _Learning(
+            question, design, sample, binner, codes, math.ceil(share * len(sample))
+        )
+        tree, rules = learning.trees(learner, sample.y - sum(predicted))
+        tree = without_thin_splits(tree, enough(tree))
+
+    tree = by_leaf(tree)
+    training = Training(RowTally(sample, len(design.arms)), predicted)
+    tallies = measures.tally(training.tally, [(t,) for t in (tree, *rules)], predicted)
+    proposals = [
+        Proposal(t, moments.sums) for t, moments in zip((tree, *rules), tallies, strict=True)
+    ]
+    notes = _notes(design, measures)
+    plan = Plan(
+        question,
+        design,
+        grid,
+        measures,
+        proposals[0],
+        tuple(proposals[1:]),
+        Sketch.of(sample),
+        notes,
+    )
+    return plan, training
+
+
+def check_sample(question: Question, design: Design, sample: Rows) -> None:
+    """Refuse an experiment too small to learn from, or the outcome under another name."""
+    arms, what = len(design.arms), "clusters" if design.clustered else "rows"
+    unit = np.arange(len(sample)) if sample.cluster is None else sample.cluster
+    units = np.bincount(np.unique(unit * arms + sample.arm) % arms, minlength=arms)
+    if units.min() < MIN_UNITS:
+        arm = int(units.argmin())
+        raise InputError(
+            f"Too few {what}: the arm {design.arms[arm]!r} has {design.arm_units[arm]:,}, of which "
+            f"{units[arm]} are for training. Each arm needs at least {MIN_UNITS} there, and "
+            "hundreds to show much. Gather more data, or leave that arm out."
+        )
+    varied = np.count_nonzero(sample.y != np.median(sample.y)) >= MIN_EVENTS
+    same = (question.sign * sample.y[:, None] == sample.X).all(0)
+    if varied and same.any():
+        raise InputError(
+            f"The feature {design.features[int(same.argmax())].name!r} is a copy of the outcome "
+            f"{question.outcome!r}. Leave it out of the features."
+        )
+
+
+def _measures(question: Question, design: Design, sample: Rows, adjustment: Adjustment) -> Measures:
+    low, high = float(sample.y.min()), float(sample.y.max())
+    binary = low < high and bool(((sample.y == low) | (sample.y == high)).all())
+    step = high - low if binary and design.simple else None
+    pivot = low if step else float(np.partition(sample.y, len(sample) // 2)[len(sample) // 2])
+    squares = ((sample.y - sample.y.mean()) / (high - low or 1)) ** 2
+    kurtosis = float((squares**2).mean() / squares.mean() ** 2) if low < high else 1.0
+    guarded, every_arm = question.test == "guarded", (True,) * len(design.arms)
+    is_rate = binary and (low, high) in ((0, 1), (-1, 0))
+    return Measures(
+        pivot, binary, step, is_rate, kurtosis, guarded, design.clustered, every_arm, adjustment
+    )
+
+
+class _Learning:
+    """Effects and their trees, on the columns that a rule may use."""
+
+    def __init__(
+        self,
+        question: Question,
+        design: Design,
+        sample: Rows,
+        binner: Binner,
+        codes: np.ndarray,
+        min_leaf: int,
+    ) -> None:
+        self.question, self.design, self.sample, self.min_leaf = question, design, sample, min_leaf
+        self.binner, self.codes, self.X = binner, codes, sample.X
+        if len(columns := design.rule_columns) < len(design.features):
+            self.X = np.ascontiguousarray(sample.X[:, columns])
+            self.binner = Binner.fit(self.X, [design.features[j] for j in columns], readable=True)
+            self.codes = self.binner.transform(self.X)
+
+    def trees(self, learner: Any, residual: np.ndarray) -> tuple[FlatTree, list[FlatTree]]:
+        """The tree of groups, and the candidate rules."""
+        question, sample, cost = self.question, self.sample, self._costs()
+        given: Any = None
+        if learner is not None:
+            trust_fit = question.split is not None
+            given = use_learner(
+                learner, sample, self.design, question.sign, question.seed, trust_fit
+            )
+        effects = given
+        if not isinstance(given, np.ndarray):
+            effects = boosted_effects(sample, residual, self.binner, self.codes, self.X)
+        net = effects - cost
+        if isinstance(given, FlatTree):
+            tree = self._accepted(given)
+            rules = pruned_rules(tree, sample.X, np.column_stack([np.zeros(len(net)), net]))
+        else:
+            depth = question.max_depth
+            tree = grow_tree(self.binner, self.codes, net, max_depth=depth, min_leaf=self.min_leaf)
+            budget = None if question.budget is None else question.budget / question.value
+            rules = candidate_rules(
+                self.binner, self.codes, self.X, net, cost, budget, self.min_leaf, depth
+            )
+        tree, *rules = (rebuilt(found, self.design.features) for found in (tree, *rules))
+        return tree, rules if question.method == "rules" else []
+
+    def _costs(self) -> np.ndarray:
+        """Each row's expected cost under each treated arm. Only its own arm's was seen."""
+        costs = []
+        for arm in range(1, len(self.design.arms)):
+            own = self.sample.arm == arm
+            if np.ptp(paid := self.sample.paid[own]) == 0:
+                costs.append(np.full(len(own), paid[0]))
+            else:
+                model = boost(self.binner, self.codes, self.sample.paid, None, 20, 3, 0.3, rows=own)
+                costs.append(model.margin(self.X).clip(0))
+        return np.stack(costs, axis=1)
+
+    def _accepted(self, tree: FlatTree) -> FlatTree:
+        allowed = {feature.name: feature for feature in self.binner.features}
+        if barred := [name for name in tree.columns_used if name not in allowed]:
+            raise InputError(
+                f"The tree splits on {listing(barred)}. It may use only the features, and where "
+                "clusters are treated whole, only those that are the same throughout a cluster."
+            )
+        if tree.n_nodes > _MOST_GROUPS:
+            raise InputError(
+                f"The tree has {tree.n_nodes:,} nodes, over the limit of {_MOST_GROUPS:,}. Fit it "
+                "with a max_depth or a larger min_samples_leaf."
+            )
+        return rebuilt(tree, self.design.features)
+
+
+def _notes(design: Design, measures: Measures) -> tuple[str, ...]:
+    notes = []
+    if design.whole_clusters and design.varying:
+        notes.append(
+            f"A cluster gets one action, so rules do not use {listing(design.varying)}, which "
+            "differ within clusters. They still reduce noise. To target on one, add a column that "
+            "sums it up for the whole cluster."
+        )
+    if thin := [
+        arm for arm, enough in zip(design.arms, measures.testable, strict=True) if not enough
+    ]:
+        notes.append(
+            f"Claims that involve {listing(thin)} are withheld: the training rows hold fewer than "
+            f"{MIN_EVENTS} events there, an event being an outcome other than the usual one."
+        )
+    return tuple(notes)

@@ -1,0 +1,167 @@
+"""The recommended rule, in the form that is deployed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from liftproof.errors import InputError
+from liftproof.stored import plain_fields
+from liftproof.study.assignment import arm_names
+from liftproof.study.costs import Price
+from liftproof.study.question import Question
+from liftproof.study.rulebook import actions_used, rebuilt, rule_sentences, who_gets
+from liftproof.study.source import Design
+from liftproof.table import (
+    Column,
+    Feature,
+    Table,
+    column_names,
+    encode,
+    group_codes,
+    id_hashes,
+    read_table,
+)
+from liftproof.table.counting import row_count
+from liftproof.table.labels import fold_name
+from liftproof.table.reading import _as_rows as as_rows
+from liftproof.trees.flat import FlatTree
+from liftproof.trees.rules import Labels
+
+if TYPE_CHECKING:
+    from liftproof.study.candidates import Candidate
+
+WHAT_IF = "What-if, not certified"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Policy:
+    """`tree` reads only the columns it needs, and its leaves hold positions in `arms`.
+
+    Where a budget pays for only a `fraction` of the rule's rows, the hash of `unit` picks them, or
+    without a unit the hash of the row's number. `shares` are the study's rows by action.
+    """
+
+    tree: FlatTree
+    arms: tuple[Any, ...]
+    arm_names: tuple[str, ...]
+    shares: tuple[float, ...]
+    fraction: float
+    unit: str | None
+    whole_units: bool  # a unit's rows must share one action
+    seed: int
+    prices: tuple[Price, ...]
+    cost_per: str
+    budget: float | None
+    labels: Labels | None
+    what_if: bool = False
+
+    @classmethod
+    def of(cls, rule: "Candidate", question: Question, design: Design, fraction: float) -> "Policy":
+        used = [feature for feature in design.features if feature.name in rule.tree.columns_used]
+        return cls(
+            tree=rebuilt(rule.tree, used),
+            arms=design.labels,
+            arm_names=arm_names(question, design),
+            shares=tuple(rule.shares.tolist()),
+            fraction=fraction,
+            unit=question.unit,
+            whole_units=design.whole_clusters,
+            seed=question.seed,
+            prices=design.prices,
+            cost_per=question.cost_per,
+            budget=question.budget,
+            labels=question.labels,
+        )
+
+    def predict(self, data: Any) -> np.ndarray:
+        """An arm's label for each row: the control's where the rule does not treat."""
+        table = self.read(data)
+        return self.labelled(self.within_budget(self.rule_actions(table), table))
+
+    def labelled(self, actions: np.ndarray) -> np.ndarray:
+        return np.array(self.arms, dtype=object if isinstance(self.arms[0], str) else None)[actions]
+
+    def read(self, data: Any, numbers: Sequence[str] = (), by_unit: bool = False) -> Table:
+        """The columns that the rule needs, and its unit if that is needed or can be checked."""
+        data = as_rows(data)
+        if isinstance(data, np.ndarray):
+            raise InputError("A rule finds its columns by name. Give a data frame, dict or file.")
+        kinds: dict[str, Any] = dict.fromkeys(numbers, "number")
+        kinds |= {feature.name: feature for feature in self.tree.features}
+        if self.unit and (by_unit or self.fraction < 1):
+            kinds[self.unit] = "id"
+        elif self.unit and self.whole_units and kinds:
+            if fold_name(self.unit) in map(fold_name, column_names(data, list(kinds))):
+                kinds[self.unit] = "id"
+        elif not kinds:
+            return Table((Column(Feature(""), np.zeros(row_count(data))),))
+        return read_table(data, list(kinds), kinds=kinds)
+
+    def rule_actions(self, table: Table) -> np.ndarray:
+        """Positions in `arms` by the rule alone, whatever the budget."""
+        if not self.tree.features:
+            return np.full(len(table), int(self.tree.value[0, 0]))
+        actions = self.tree.predict(encode(table, self.tree.features)).astype(np.intp)
+        if self.whole_units and self.unit in table.names:
+            ids = table[self.unit or ""]
+            unit = group_codes(ids)
+            one = np.zeros(len(table), np.intp)
+            one[unit] = actions
+            if (parted := one[unit] != actions).any():
+                raise InputError(
+                    f"The rows of {self.unit} = {str(ids.values[parted.argmax()])!r} differ in the "
+                    "rule's columns, so they would get different actions. Give a cluster one value."
+                )
+        return actions
+
+    def within_budget(self, actions: np.ndarray, table: Table) -> np.ndarray:
+        if self.fraction == 1:
+            return actions
+        return actions * (self.lottery(table, "budget") < self.cutoff(self.fraction))
+
+    def lottery(self, table: Table, purpose: str) -> np.ndarray:
+        """A uniform uint32 for each unit, the same on every engine."""
+        ids = table[self.unit] if self.unit else np.arange(1, len(table) + 1)
+        return id_hashes(ids, self.salt(purpose))
+
+    def salt(self, purpose: str) -> str:
+        return f"{self.seed}.{purpose}"
+
+    @staticmethod
+    def cutoff(share: float) -> int:
+        return min(int(share * 2**32), 2**32 - 1)
+
+    def to_sql(self, dialect: str = "duckdb") -> str:
+        """A CASE expression that yields the same labels as `predict`."""
+        from liftproof.study.policy_sql import policy_expression
+
+        sql = policy_expression(self, dialect).sql(dialect=dialect, pretty=True)
+        return f"/* {WHAT_IF} */\n{sql}" if self.what_if else sql
+
+    def sentences(self) -> list[str]:
+        """The rule in words, an arm at a time."""
+        return rule_sentences(self.tree, self.arm_names, self.labels, self.fraction)
+
+    def groups(self) -> list[tuple[Any, str]]:
+        """Each treated arm that the rule uses, and who gets it."""
+        treated = filter(None, actions_used(self.tree))
+        return [(self.arms[action], who_gets(self.tree, action, self.labels)) for action in treated]
+
+    def to_dict(self) -> dict[str, Any]:
+        return plain_fields(self)
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Policy":
+        tuples = {name: tuple(stored[name]) for name in ("arms", "arm_names", "shares")}
+        prices = tuple(Price(**price) for price in stored["prices"])
+        policy = replace(
+            cls(**{**stored, **tuples}), tree=FlatTree.from_dict(stored["tree"]), prices=prices
+        )
+        if not set(policy.tree.value[policy.tree.leaves, 0]) <= set(range(len(policy.arms))):
+            raise InputError("The policy is damaged: a leaf names no arm.")
+        return policy
+
+    def __repr__(self) -> str:
+        return " ".join([f"{WHAT_IF}:"] * self.what_if + self.sentences())

@@ -1,0 +1,26 @@
+"""A policy as one SQL expression."""
+
+from sqlglot import exp
+
+from liftproof.study.policy import Policy
+from liftproof.table import id_hash_sql
+from liftproof.trees.sql import case_expression, literal
+
+
+def policy_expression(policy: Policy, dialect: str) -> exp.Expression:
+    labels = [policy.arms[int(action)] for action in policy.tree.value[:, 0]]
+    rule = case_expression(policy.tree, labels, dialect)
+    if policy.fraction == 1:
+        return rule
+    cutoff = literal(f"{policy.cutoff(policy.fraction):08x}")
+    drawn = exp.LT(
+        this=id_hash_sql(policy.unit or _row_number(dialect), policy.salt("budget")),
+        expression=cutoff,
+    )
+    return exp.Case(ifs=[exp.If(this=drawn, true=rule)], default=literal(policy.arms[0]))
+
+
+def _row_number(dialect: str) -> exp.Expression:
+    # Spark and Snowflake refuse a window with no order.
+    order = " ORDER BY 1" if dialect in ("spark", "snowflake") else ""
+    return exp.maybe_parse(f"ROW_NUMBER() OVER ({order})", dialect=dialect)

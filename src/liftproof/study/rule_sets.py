@@ -1,0 +1,98 @@
+"""The groups of the rule family: a threshold, a range, or conditions on two columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from liftproof.study.axes import Axis
+from liftproof.study.source import Partition
+from liftproof.trees.flat import Branch, FlatTree, Leaf
+
+# What a group, and its complement, are charged for being longer than one condition.
+LONGER_PENALTY = np.array([1.5, 3.0])
+
+# A column, the bins that a split of it sends left, and whether the group lies on the left.
+Test = tuple[Axis, np.ndarray, bool]
+
+
+@dataclass(frozen=True, eq=False)
+class Singles:
+    """Groups on one column: the left of each split, then each range."""
+
+    axis: Axis
+    sides: np.ndarray
+    ranges: np.ndarray  # (ranges, 2): rows of `sides`
+
+    @classmethod
+    def of(cls, axis: Axis, counts: np.ndarray) -> "Singles":
+        cuts = range(axis.size - 2 if axis.ordered else 0)
+        ranges = np.array(list(combinations(cuts, 2)), np.intp).reshape(-1, 2)
+        return cls(axis, axis.sides(counts), ranges)
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        return (self.axis,)
+
+    @property
+    def is_long(self) -> np.ndarray:
+        return np.arange(len(self.sides) + len(self.ranges)) >= len(self.sides)
+
+    def totals(self, by_bin: np.ndarray) -> np.ndarray:
+        """(groups, columns) from (bins, columns)."""
+        inside = self.sides[self.ranges[:, 1]] & ~self.sides[self.ranges[:, 0]]
+        return np.vstack([self.sides, inside]).astype(by_bin.dtype) @ by_bin
+
+    def tests(self, group: int) -> list[Test]:
+        if group < len(self.sides):
+            return [(self.axis, self.sides[group], True)]
+        low, high = self.sides[self.ranges[group - len(self.sides)]]
+        return [(self.axis, low, False), (self.axis, high, True)]
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """Groups where a condition on each of two columns holds. Their complements are the ORs."""
+
+    first: Singles
+    second: Singles
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        return self.first.axis, self.second.axis
+
+    @property
+    def is_long(self) -> np.ndarray:
+        return np.ones(4 * len(self.first.sides) * len(self.second.sides), bool)
+
+    def totals(self, by_bin: np.ndarray) -> np.ndarray:
+        a, b = (
+            np.vstack([s.sides, ~s.sides]).astype(by_bin.dtype) for s in (self.first, self.second)
+        )
+        by_first = (a @ by_bin.reshape(a.shape[1], -1)).reshape(len(a), b.shape[1], by_bin.shape[1])
+        return (b @ by_first).reshape(-1, by_bin.shape[1])
+
+    def tests(self, group: int) -> list[Test]:
+        conditions = divmod(group, 2 * len(self.second.sides))
+        return [
+            (single.axis, single.sides[at % len(single.sides)], at < len(single.sides))
+            for single, at in zip((self.first, self.second), conditions, strict=True)
+        ]
+
+
+Block = Singles | Pairs
+
+
+def partition_of(block: Block) -> Partition:
+    return tuple(axis.tree for axis in block.axes)
+
+
+def rule_tree(tests: Sequence[Test], inside: int, outside: int) -> FlatTree:
+    """One action where every test holds, and another elsewhere."""
+    node: Leaf | Branch = Leaf(inside)
+    for axis, left, on_left in reversed(tests):
+        sides = (node, Leaf(outside)) if on_left else (Leaf(outside), node)
+        node = Branch(axis.split(left), *sides, 0)
+    binner = tests[0][0].binner
+    return FlatTree.build(binner.features, node, binner.incomplete)
