@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from liftproof import InputError, curves, stored
+from liftproof.curves.inputs import descending
 
 FIGURES = {
     "auuc": curves.auuc,
@@ -167,3 +168,20 @@ def test_plots_overlay_and_estimates_survive_pickling():
     assert len(curves.uplift_bins(*data).plot().collections) == 1
     area = curves.auuc(*data)
     assert pickle.loads(pickle.dumps(area)) == area.plain()
+
+
+@pytest.mark.parametrize("rows", [0, 1, 7, 20_000])
+def test_ranking_equals_a_stable_sort_also_for_keys_that_differ_in_their_last_bit(rows):
+    rng = np.random.default_rng(0)
+    keys = rng.choice([-np.inf, -1.0, -0.0, 0.0, 5e-324, 1.0, np.inf], rows)
+    keys *= 1 + rng.integers(0, 4, rows) * 2.0**-52
+    keys = np.where(rng.random(rows) < 0.3, rng.normal(size=rows), keys)
+    order, ends = descending(keys)
+    np.testing.assert_array_equal(order, np.argsort(-keys, kind="stable"))
+    np.testing.assert_array_equal(ends, np.unique(-keys, return_counts=True)[1].cumsum())
+
+
+@pytest.mark.parametrize("ties", [False, True])
+def test_the_area_of_many_rows_is_that_under_the_drawn_curve(ties):
+    curve = curves.qini_curve(*trial(40_000, ties=ties))
+    assert float(curve.area()) == pytest.approx(np.trapezoid(curve.value, curve.count) / 40_000**2)

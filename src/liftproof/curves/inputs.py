@@ -10,6 +10,8 @@ from liftproof.errors import InputError
 from liftproof.scores import finite, per_row
 from liftproof.table import group_codes, read_table
 
+BLOCK_ROWS = 2**13  # Arrays of this length stay in the processor's cache.
+
 
 def vector(values: Any, name: str) -> np.ndarray:
     """One finite number per row, for at least one row."""
@@ -60,15 +62,30 @@ def whole_number(value: Any, name: str, least: int, most: int) -> int:
 
 
 def descending(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The order of falling keys, and where each run of equal keys ends. Runs are in no order."""
-    order = np.argsort(-keys)
-    ranked = keys[order]
-    return order, np.flatnonzero(np.append(ranked[1:] != ranked[:-1], len(keys) > 0)) + 1
+    """The order of falling keys, with ties in row order, and where each run of ties ends.
 
-
-def in_row_order(order: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    """`order` as a stable sort would give it, at less cost."""
-    if len(ends) == len(order):
-        return order
-    run = np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0))
-    return np.sort(run * len(order) + order) % len(order)
+    Sorting values is several times quicker than sorting indices. So each row's number replaces the
+    last bits of its key, and the few rows that then look alike are put in order afterwards.
+    """
+    rows = len(keys)
+    last_bits = (1 << rows.bit_length()) - 1
+    packed = (0.0 - keys).view(np.int64)  # Unlike -keys, this leaves only one kind of zero.
+    closes = np.ones(rows + 1, bool)
+    for start in range(0, rows, BLOCK_ROWS):
+        block = packed[start : start + BLOCK_ROWS]
+        block ^= (block >> 63) & (2**63 - 1)  # Negative floats run backwards as integers.
+        block &= ~last_bits
+        block |= np.arange(start, start + len(block))
+    packed.sort()
+    for start in range(0, rows, BLOCK_ROWS):
+        block = packed[start : start + BLOCK_ROWS + 1] & ~last_bits
+        closes[start + 1 : start + len(block)] = block[1:] != block[:-1]
+    order = np.bitwise_and(packed, last_bits, out=packed)
+    alike = np.flatnonzero(~(closes[1:] & closes[:-1]))
+    exact = keys[order[alike]]
+    if (exact[1:] > exact[:-1]).any():
+        again = np.argsort(-exact, kind="stable")
+        order[alike], exact = order[alike[again]], exact[again]
+    closes[alike[1:]] = exact[1:] != exact[:-1]
+    closes[0] = False
+    return order, np.flatnonzero(closes)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from liftproof.compiled import kernel
-from liftproof.curves.inputs import descending, in_row_order
+from liftproof.curves.inputs import descending
 
 _ROUNDING = 1e-11  # Twenty steps of 0.005 must fit into a budget of 0.1.
 
@@ -44,9 +44,7 @@ class Steps:
         moves, sums = np.empty((effect.size, 2), np.uint16), np.empty((effect.size, 2))
         count = _climb_hulls(effect, cost, scores, weights, unit, ratio, moves, sums)
         order, ends = descending(ratio[:count])
-        if tie_breaker is None:
-            order = in_row_order(order, ends)
-        else:
+        if tie_breaker is not None:
             order = np.lexsort((tie_breaker[unit[:count]], -ratio[:count]))
         closes = np.full(count, not pooled)
         closes[ends - 1] = True

@@ -16,7 +16,7 @@ from liftproof.charts import Chart, Series
 from liftproof.compiled import kernel
 from liftproof.curves.drawing import banded
 from liftproof.curves.half_samples import HalfSamples
-from liftproof.curves.inputs import descending, in_row_order, vector
+from liftproof.curves.inputs import descending, vector
 from liftproof.curves.paired import PairedEstimate, Sample
 from liftproof.errors import InputError
 from liftproof.estimate import Estimate
@@ -111,7 +111,6 @@ class _Reading:
         self, scores: np.ndarray, priority: np.ndarray, q: np.ndarray, halves: HalfSamples
     ) -> None:
         order, ends = descending(priority)
-        order = in_row_order(order, ends)
         self.run = np.repeat(np.arange(len(ends), dtype=np.uint32), np.diff(ends, prepend=0))
         self.scores, self.weights = scores[order], halves.weights[order]
         self.clusters, self.q, self.halves = halves.clusters[order].astype(np.uint32), q, halves

@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from liftproof.curves.inputs import cluster_codes, descending
+from liftproof.curves.inputs import BLOCK_ROWS, cluster_codes, descending
 from liftproof.curves.paired import PairedEstimate, Sample, by_cluster
 from liftproof.errors import InputError, listing
 from liftproof.scores import arm_codes, per_row, propensities
@@ -63,6 +63,17 @@ class Experiment:
     def is_binary(self) -> bool:
         return bool(((self.y == 0) | (self.y == 1)).all())
 
+    def terms(self, rows: np.ndarray) -> np.ndarray:
+        """What each of `rows` adds to each of the five sums."""
+        terms = np.empty((5, len(rows)))
+        terms[ROWS] = 1
+        terms[TREATED] = self.treated.take(rows)
+        np.subtract(1, terms[TREATED], out=terms[CONTROL])
+        if self.weight is not None:
+            terms[TREATED:TREATED_SUM] *= self.weight.take(rows)
+        np.multiply(terms[TREATED:TREATED_SUM], self.y.take(rows), out=terms[TREATED_SUM:])
+        return terms
+
     def ranked_by(self, score: Any, name: str = "score") -> "Ranking":
         return Ranking(self, *descending(per_row(score, name, len(self.y))))
 
@@ -92,15 +103,7 @@ class Ranking:
 
     @cached_property
     def terms(self) -> np.ndarray:
-        """What each ranked row adds to each of the five sums."""
-        data, terms = self.experiment, np.empty((5, len(self.order)))
-        terms[ROWS] = 1
-        terms[TREATED] = data.treated[self.order]
-        np.subtract(1, terms[TREATED], out=terms[CONTROL])
-        if data.weight is not None:
-            terms[TREATED:TREATED_SUM] *= data.weight[self.order]
-        np.multiply(terms[TREATED:TREATED_SUM], data.y[self.order], out=terms[TREATED_SUM:])
-        return terms
+        return self.experiment.terms(self.order)
 
     @cached_property
     def sums(self) -> np.ndarray:
@@ -142,7 +145,20 @@ class Ranking:
 
     def area(self, kind: Kind, over_random: bool) -> float:
         """The trapezoid area under the curve, or between it and the random line, over n squared."""
-        return area_under(self.sums, kind, over_random)
+        # Block by block, the sums of all knots never need to be held at once.
+        area, knot, value, carried = 0.0, 0.0, 0.0, np.zeros(5)
+        for start in range(0, len(self.order), BLOCK_ROWS):
+            sums = self.experiment.terms(self.order[start : start + BLOCK_ROWS])
+            sums[ROWS] = np.arange(start + 1, start + 1 + sums.shape[1])
+            sums[1:, 0] += carried[1:]
+            carried = np.append(0, np.cumsum(sums[1:], axis=1, out=sums[1:])[:, -1])
+            first, last = np.searchsorted(self.ends, [start, start + BLOCK_ROWS], "right")
+            if last - first < sums.shape[1]:
+                sums = sums[:, self.ends[first:last] - start - 1]
+            knots, values = np.append(knot, sums[ROWS]), np.append(value, curve_value(sums, kind))
+            area += np.diff(knots) @ (values[1:] + values[:-1]) / 2
+            knot, value = knots[-1], values[-1]
+        return float((area - over_random * knot * value / 2) / knot**2)
 
     def area_influence(self, kind: Kind, over_random: bool) -> np.ndarray:
         knots, values = self.sums[ROWS], curve_value(self.sums, kind)
@@ -202,4 +218,6 @@ def _trapezoid_weights(knots: np.ndarray, over_random: bool) -> np.ndarray:
 
 
 def _ratio(top: Any, bottom: np.ndarray) -> np.ndarray:
+    if bottom.all():
+        return top / bottom
     return np.divide(top, bottom, out=np.zeros(np.shape(bottom)), where=bottom > 0)

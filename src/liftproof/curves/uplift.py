@@ -235,7 +235,7 @@ def _hindsight_area(ranking: Ranking, kind: Kind) -> PairedEstimate:
     """The hindsight score depends only on arm and outcome, so four sums give its whole curve."""
     data = ranking.experiment
     cell = data.treated.view(np.uint8) * np.uint8(2) + (data.y == 1)
-    rows = np.bincount(cell, minlength=4).astype(float)
+    rows = np.array([np.count_nonzero(cell == code) for code in range(4)], float)
     weight = rows if data.weight is None else np.bincount(cell, data.weight, 4)
     treated, y = np.array([0, 0, 1, 1]), np.array([0, 1, 0, 1])
     if kind == "qini":

@@ -49,7 +49,7 @@ def is_bare(data: Any) -> bool:
     """Whether `data` has no column names."""
     if isinstance(data, list | tuple):
         return not (data and isinstance(data[0], Mapping))
-    named = hasattr(type(data), "columns") or hasattr(data, "keys")
+    named = isinstance(data, Table) or hasattr(type(data), "columns") or hasattr(data, "keys")
     return hasattr(data, "__array__") and not named and not getattr(_dtype(data), "names", None)
 
 

@@ -1,7 +1,7 @@
 """Whether a column of text holds numbers, truth values or dates, and which way to read them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -67,8 +67,10 @@ class Cells:
 
 def type_text(cells: Cells, kind: Kind | None) -> TypedColumn | None:
     """The column as numbers, truth values or dates. None means that it holds labels."""
-    if kind in (None, "number") and _is_plain(cells, kind):
-        return TypedColumn(Feature(cells.name), f"TRY_CAST({cells.sql} AS DOUBLE)")
+    if kind in (None, "number"):
+        doubtful = cells.source.relation.filter(f"NOT isfinite({plain_number(cells, kind)})")
+        if not doubtful.project("1").limit(1).fetchall():
+            return TypedColumn(Feature(cells.name), f"TRY_CAST({cells.sql} AS DOUBLE)")
     survey = _Survey(cells)
     column = survey.truths(kind) or survey.numbers(kind) or survey.dates(kind)
     if column is None:
@@ -91,16 +93,26 @@ def looked_up(text: str, keys: Sequence[str], values: Sequence[float]) -> str:
     return f"('[{listed}]'::DOUBLE[])[{position}]"
 
 
-def _is_plain(cells: Cells, kind: Kind | None) -> bool:
-    """Whether a bare cast reads every cell rightly, as it does in most files."""
+def plain_number(cells: Cells, kind: Kind | None) -> str:
+    """SQL for a bare cast, which is all that most files need. A doubtful cell is not finite."""
     raw = cells.sql
-    doubts = [f"NOT coalesce(isfinite(TRY_CAST({raw} AS DOUBLE)), {raw} = '', true)"]
-    doubts.append(f"contains({raw}, '_')")
+    doubts = [f"contains({raw}, '_')"]
     if kind is None:
         doubts += [spellings.has_leading_zero(raw), f"starts_with({raw}, ' 0')"]
     if not cells.point_is_decimal:
         doubts.append(f"contains({raw}, '.')")
-    return not cells.source.relation.filter(" OR ".join(doubts)).project("1").limit(1).fetchall()
+    return f"""CASE WHEN coalesce({raw} = '', true) THEN NULL WHEN {" OR ".join(doubts)} THEN 'inf'
+        ELSE coalesce(TRY_CAST({raw} AS DOUBLE), 'inf') END"""
+
+
+def all_finite(relation: Relation, values: Mapping[int, str]) -> list[int]:
+    """The keys of the expressions that are finite or NULL in every row."""
+    if not values:
+        return []
+    [found] = relation.aggregate(
+        ", ".join(f"bool_and(isfinite({v}))" for v in values.values())
+    ).fetchall()
+    return [key for key, finite in zip(values, found, strict=True) if finite is not False]
 
 
 class _Survey:

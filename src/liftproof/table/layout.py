@@ -47,7 +47,7 @@ def text_layout(path: Path, near: Sequence[str], copy: Path) -> Layout:
     """Find the header. A file that DuckDB cannot scan as it stands is rewritten to `copy`."""
     encoding, mixed_line_ends = _survey_bytes(path)
     with io.TextIOWrapper(_open_bytes(path), encoding) as text:
-        lines = list(islice(io.StringIO(text.read(2 * MAX_LINE_BYTES)), HEAD_ROWS))
+        lines = list(islice(iter(lambda: text.readline(MAX_LINE_BYTES + 1), ""), HEAD_ROWS))
     if any(len(line) > MAX_LINE_BYTES for line in lines):
         raise InputError(f"{path} has a line over the limit of {MAX_LINE_BYTES:,} characters.")
     if "\0" in "".join(lines):
@@ -98,7 +98,7 @@ def workbook_layout(path: Path, near: Sequence[str], file: File, copy: Path) -> 
             raise InputError(
                 f"{path} has no sheet {sheet!r}. {suggestion(str(sheet), book.sheet_names)}"
             )
-        sheets = {title: book.get_sheet_by_name(title) for title in titles}
+        sheets = {title: book.get_sheet_by_name(title, load_merged_cells=False) for title in titles}
     except CalamineError as error:
         raise InputError(f"Cannot read {path} as a workbook ({error}). Save it as CSV.") from error
     heads = {

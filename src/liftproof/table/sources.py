@@ -3,7 +3,7 @@
 import csv
 import tempfile
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -42,10 +42,6 @@ class Source:
     cells: tuple[str, ...]
     notes: tuple[str, ...] = ()
 
-    def staged(self, positions: Sequence[int]) -> "Source":
-        """The same rows, made ready for repeated scans of the columns at `positions`."""
-        return self
-
 
 @dataclass(frozen=True, kw_only=True)
 class TextSource(Source):
@@ -62,11 +58,15 @@ class TextSource(Source):
         marks = {layout.decimal for layout in self.layouts} - {None}
         return self.file.decimal or (marks.pop() if len(marks) == 1 else None)
 
-    def staged(self, positions: Sequence[int]) -> "TextSource":
-        """Parse the text once, into memory if it is small and otherwise into a scratch file."""
-        kept = ", ".join(
-            [*(self.cells[j] for j in sorted(set(positions))), "blank", "short", "total"]
+    def staged(self, positions: Sequence[int], casts: Mapping[int, str]) -> "TextSource":
+        """Parse some columns once: into memory if the text is small, and else into a scratch file.
+
+        `casts` gives SQL to keep in place of a column's raw cells.
+        """
+        columns = (
+            f"{casts.get(j, self.cells[j])} AS {self.cells[j]}" for j in sorted(set(positions))
         )
+        kept = ", ".join([*columns, "blank", "short", "total"])
         size = sum(f.path.stat().st_size * (8 if f.gzipped else 1) for f in self.layouts)
         spill = None if size <= _STAGE_IN_MEMORY_BYTES else self.scratch / "staged.parquet"
         try:

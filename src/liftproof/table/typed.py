@@ -1,8 +1,10 @@
 """Raw cells to typed SQL expressions. Each column is typed from all of its values."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -12,7 +14,14 @@ from liftproof.table.arrays import PROBLEMS
 from liftproof.table.columns import MAX_LEVELS, Column, Feature, Kind, Table
 from liftproof.table.engine import Relation, literals
 from liftproof.table.ids import INEXACT_ID, MISSING_ID, SHORT
-from liftproof.table.inference import Cells, TypedColumn, looked_up, type_text
+from liftproof.table.inference import (
+    Cells,
+    TypedColumn,
+    all_finite,
+    looked_up,
+    plain_number,
+    type_text,
+)
 from liftproof.table.labels import (
     MISSING_LABELS,
     Wanted,
@@ -23,6 +32,7 @@ from liftproof.table.labels import (
 )
 from liftproof.table.sources import Source, TextSource
 
+_FIRST_ROWS = 10_000
 _FLOATS = ("float", "double", "decimal")
 
 
@@ -57,15 +67,30 @@ class TypedSource:
 
 def type_columns(source: Source, wanted: Sequence[Wanted]) -> TypedSource:
     positions = locate([column.name for column in wanted], source.names)
-    source = source.staged(positions)
-    as_text = locate(source.file.text, source.names) if isinstance(source, TextSource) else []
-    columns = (
-        _type(
-            source, j, replace(column, kind="text") if j in as_text and not column.kind else column
-        )
+    if isinstance(source, TextSource):
+        as_text = locate(source.file.text, source.names)
+        wanted = [
+            replace(column, kind="text") if j in as_text and not column.kind else column
+            for j, column in zip(positions, wanted, strict=True)
+        ]
+        source = _staged(source, positions, wanted)
+    return TypedSource(source, tuple(map(partial(_type, source), positions, wanted)))
+
+
+def _staged(source: TextSource, positions: Sequence[int], wanted: Sequence[Wanted]) -> Source:
+    """Columns that start as plain numbers are cast while parsing, which halves the work."""
+    uses = Counter(positions)
+    casts = {
+        j: plain_number(Cells(source, source.cells[j], column.name), column.kind)
         for j, column in zip(positions, wanted, strict=True)
-    )
-    return TypedSource(source, tuple(columns))
+        if column.kind in (None, "number") and uses[j] == 1
+    }
+    plain = all_finite(source.relation.limit(_FIRST_ROWS), casts)
+    while True:
+        staged = source.staged(positions, {j: casts[j] for j in plain})
+        tried, plain = plain, all_finite(staged.relation, {j: source.cells[j] for j in plain})
+        if plain == tried:
+            return staged
 
 
 def _type(source: Source, position: int, wanted: Wanted) -> TypedColumn:
@@ -83,7 +108,7 @@ def _type(source: Source, position: int, wanted: Wanted) -> TypedColumn:
         return _type_labels(cells, wanted, stored)
     kind = wanted.kind or held
     value = spellings.days(cells.sql) if held == "date" else f"{cells.sql}::DOUBLE"
-    if stored in _FLOATS:
+    if stored in _FLOATS and not isinstance(source, TextSource):
         cells.refuse(f"isinf({value})", PROBLEMS["infinite"])
         value = f"CASE WHEN NOT isnan({value}) THEN {value} END"
     if (kind == "date") != (held == "date"):

@@ -34,7 +34,8 @@ def write_with_columns(
         raise InputError("There is no column to add. Give at least one.")
     with workspace(f"write {out}") as (connection, scratch):
         source = _source(data, near, connection, scratch)
-        source = source.staged(range(len(source.names)))
+        if isinstance(source, TextSource):
+            source = source.staged(range(len(source.names)), {})
         if taken := [name for name in columns if fold_name(name) in map(fold_name, source.names)]:
             raise InputError(f"The input already has a column {taken[0]!r}. Rename it first.")
         [(rows,)] = source.relation.aggregate("count(*)").fetchall()
