@@ -1,0 +1,119 @@
+"""Proved recourse beside treecf's exact search, on LightGBM classifiers of growing size.
+
+Run with `--table` for every model, with costs and proofs compared row by row.
+"""
+
+import statistics
+import sys
+import warnings
+from functools import partial
+
+import numpy as np
+import treecf
+from harness import Case, Seconds, cpu_seconds, main
+from lightgbm import LGBMClassifier
+from scipy.special import expit
+
+from liftproof.recourse import Explainer, Target
+
+# Trees, depth, columns, and the probability to get under.
+TABLE = [
+    (50, 3, 8, 0.2),
+    (50, 3, 20, 0.2),
+    (100, 4, 20, 0.2),
+    (100, 4, 50, 0.2),
+    (300, 6, 8, 0.2),
+    (300, 6, 20, 0.2),
+    (300, 6, 50, 0.2),
+    (100, 4, 20, 0.02),
+    (300, 6, 20, 0.02),
+    (300, 6, 50, 0.02),
+]
+
+
+def simulated(columns, rows=5_000):
+    rng = np.random.default_rng(columns)
+    X = rng.normal(size=(rows, columns))
+    z = (
+        X @ rng.normal(size=columns) * 1.5 / columns**0.5
+        + 0.6 * X[:, 0] * X[:, 1]
+        + np.sin(X[:, 2])
+    )
+    return X, (rng.random(rows) < expit(z)).astype(int)
+
+
+def problem(trees, depth, X, y):
+    """A model, and its rows nearest to probabilities of 0.5, 0.65 and 0.8."""
+    model = LGBMClassifier(
+        n_estimators=trees, max_depth=depth, num_leaves=2**depth, learning_rate=0.05, verbose=-1
+    )
+    booster = model.fit(X, y).booster_
+    return booster, X[[abs(booster.predict(X) - p).argmin() for p in (0.5, 0.65, 0.8)]]
+
+
+def solvers(model, X, most):
+    ours, peer = Explainer(model, X, whole_numbers=False), treecf.Explainer(model, X)
+    exact = partial(
+        peer.explain, target=treecf.Target.probability(op="<=", value=most), backend="exact", seed=0
+    )
+    return {
+        "liftproof": partial(ours.explain, target=Target.probability("<=", most)),
+        "treecf": exact,
+    }
+
+
+def timed(solve, row):
+    """A result, and the best CPU time of up to three calls."""
+    results, times = [], []
+    while len(times) < 3 and sum(times) < 0.5:
+        times.append(cpu_seconds(lambda: results.append(solve(row))))
+    return results[0], min(times)
+
+
+def median_time(solve, rows):
+    return Seconds(statistics.median(cpu_seconds(partial(solve, row)) for row in rows))
+
+
+def jobs(trees, depth, columns, most, size):
+    X, y = simulated(columns, size)
+    model, rows = problem(trees, depth, X, y)
+    return {
+        name: partial(median_time, solve, rows) for name, solve in solvers(model, X, most).items()
+    }
+
+
+def table_row(label, trees, depth, X, y, most):
+    model, rows = problem(trees, depth, X, y)
+    ours, peer = ([timed(solve, row) for row in rows] for solve in solvers(model, X, most).values())
+    times = [seconds for _, seconds in ours]
+    pairs = list(zip(ours, peer, strict=True))
+    ratios = [t / own for (_, own), (plan, t) in pairs if getattr(plan, "proof", "") == "optimal"]
+    dearer = sum(a.distance > getattr(b, "distance", np.inf) + 1e-6 for (a, _), (b, _) in pairs)
+    print(
+        f"{trees} x {depth}, {label}, p <= {most}: proved {sum(r.status == 'optimal' for r, _ in ours)}, "
+        f"median {statistics.median(times):.3g} s, worst {max(times):.3g} s, dearer {dearer}; "
+        f"treecf proved {len(ratios)}, at {[round(ratio) for ratio in ratios]} times as long",
+        flush=True,
+    )
+
+
+def table(german):
+    warnings.simplefilter("ignore")
+    if german:
+        from liftproof.table import read_table
+
+        *columns, risk = read_table(german).columns
+        X = np.column_stack([column.values for column in columns])
+        table_row("German credit", 100, 4, X, risk.values == 2, 0.2)
+    for trees, depth, columns, most in TABLE:
+        table_row(f"{columns} columns", trees, depth, *simulated(columns), most)
+
+
+CASES = [
+    Case(f"Recourse, {t} trees of depth {d} on {c} columns", (5_000,), partial(jobs, t, d, c, most))
+    for t, d, c, most in (TABLE[0], TABLE[4])
+]
+
+if __name__ == "__main__":
+    # python bench_recourse.py --table [german.csv]
+    table(sys.argv[2:] and sys.argv[2]) if sys.argv[1:2] == ["--table"] else main(CASES)

@@ -1,0 +1,298 @@
+"""The compiled depth-first search over boxes of cells. It returns often, and resumes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from liftproof.recourse.bounds import BEGIN, END, FIRST, Box, Live, find_live, sweep, trim
+from liftproof.recourse.layout import Conditions, Trees
+from liftproof.recourse.walks import Walk, polish, score_at, sigmoid
+from liftproof.trees.lanes import helper, tight_kernel
+
+# An open box's record: where its parent's live leaves and conditions are kept; the side of the
+# target that the parent aimed at; its price of cost; a lower bound on its cost; where to linearize.
+START, LEAVES, CONDITIONS, SIGN, RATE, BOUND, TANGENT = range(7)
+# The search's counters and settings.
+OPEN, VISITED, LEAST, LO, HI, KEEP, TOLERANCE, MOST_NODES = range(8)
+WORK_PER_CALL = 5_000_000
+
+
+class Stack(NamedTuple):
+    state: np.ndarray
+    best: np.ndarray
+    boxes: np.ndarray
+    records: np.ndarray
+    ids: np.ndarray
+    prices: np.ndarray
+    record: np.ndarray  # Of the box being visited.
+    sides: np.ndarray  # Per side: the weight, and the least and greatest sum.
+    walk: Walk
+
+
+@tight_kernel
+def advance(
+    trees: Trees, conditions: Conditions, cost: np.ndarray, stack: Stack, box: Box, live: Live
+) -> None:
+    """Visit boxes until none is open, the stack needs more room, or it is time to report."""
+    state, ids, prices = stack.state, stack.ids, stack.prices
+    record, work = stack.record, 0.0
+    while state[OPEN] and work < WORK_PER_CALL and state[VISITED] < state[MOST_NODES]:
+        top = int(state[OPEN]) - 1
+        for k in range(len(record)):
+            record[k] = stack.records[top, k]
+        start = int(record[START])
+        middle = start + int(record[LEAVES])
+        end = middle + int(record[CONDITIONS])
+        if top + 2 > len(stack.records) or 2 * end - start > len(ids):
+            return
+        state[OPEN], state[VISITED] = top, state[VISITED] + 1
+        for axis in range(len(box.low)):
+            box.low[axis], box.high[axis] = stack.boxes[top, 0, axis], stack.boxes[top, 1, axis]
+        work += 8 * (end - start) + len(cost)
+
+        base = trim(box, cost, state[LEAST] * state[KEEP])
+        if max(base, record[BOUND]) >= state[LEAST] * state[KEEP]:
+            continue
+        score = score_at(trees, box.anchor, stack.walk.leaves, stack.walk.sums)
+        if state[VISITED] == 1 or state[LO] <= score <= state[HI]:
+            _improve(trees, conditions, cost, stack, box.anchor)
+            score_at(trees, box.anchor, stack.walk.leaves, stack.walk.sums)
+            if trim(box, cost, state[LEAST] * state[KEEP]) >= state[LEAST] * state[KEEP]:
+                continue
+        room = state[LEAST] * state[KEEP] - base
+        if not find_live(
+            conditions, box, live, ids[start:middle], ids[middle:end], prices[middle:end], room
+        ):
+            continue
+        sign = 1.0 if score < state[LO] else -1.0
+        slack = _bound(trees, conditions, cost, stack, box, live, sign, base)
+        if slack >= 0:
+            _keep_live(stack, live, record, end, slack)
+            _split(conditions, stack, box, live, record)
+
+
+@helper
+def _improve(
+    trees: Trees, conditions: Conditions, cost: np.ndarray, stack: Stack, start: np.ndarray
+) -> None:
+    state = stack.state
+    for axis in range(len(start)):
+        stack.walk.point[axis] = start[axis]
+    state[LEAST] = polish(
+        trees, conditions, cost, state[LO], state[HI], stack.walk, stack.best, state[LEAST]
+    )
+
+
+@helper
+def _bound(
+    trees: Trees,
+    conditions: Conditions,
+    cost: np.ndarray,
+    stack: Stack,
+    box: Box,
+    live: Live,
+    sign: float,
+    base: float,
+) -> float:
+    """By how much the box may beat the target: negative if it holds no cheaper plan."""
+    state, record, net, tree_start = stack.state, stack.record, live.net, live.tree_start
+    leaves, sums, weight = stack.walk.leaves, stack.walk.sums, stack.sides[0]
+    n_trees, n_conditions = len(trees.roots), live.groups[live.axis_groups[-1], BEGIN]
+    tolerance, at_root, fresh = state[TOLERANCE], state[VISITED] == 1, record[SIGN] != sign
+    other = int(sign > 0)
+    if fresh:
+        record[SIGN], record[TANGENT] = sign, sums[other]
+    needed, span = _linearize(trees, live, state, sign, record[TANGENT], stack.sides)
+    if not np.isfinite(needed):
+        for leaf in range(tree_start[-1]):
+            net[leaf] = 0.0
+        return -needed
+    shortfall = max(needed - weight[0] * sums[0] - weight[1] * sums[1], 1e-3 * span)
+    needed -= weight[0] * trees.base[0] + weight[1] * trees.base[1] + tolerance
+    for t in range(n_trees):
+        for leaf in range(tree_start[t], tree_start[t + 1]):
+            net[leaf] = weight[trees.side[t]] * trees.value[live.leaf[leaf]]
+    for c in range(n_conditions):
+        live.price[c] *= not fresh
+        net[live.owner[c]] -= live.price[c]
+
+    room = state[LEAST] * state[KEEP] - base
+    rate = 0.6 * shortfall / room if fresh else record[RATE]
+    slack = np.inf
+    for turn in range(min(40 if at_root else 8, 2 + 10 * WORK_PER_CALL // (n_conditions + 1))):
+        rate = min(max(rate, 1e-2 * shortfall / room), 10 * span / room)
+        slack = rate * room + sweep(conditions, box, live, cost, rate, room, span) - needed
+        score = score_at(trees, box.favoured, leaves, sums)
+        slack += _vote(conditions, box, live, leaves, span)
+        if slack < 0:
+            return slack
+        record[BOUND] = max(record[BOUND], base, base + room - slack / rate)
+        spent = -base
+        for cell in box.favoured:
+            spent += cost[cell]
+        rate *= np.exp(0.05 * min(max(2 * (spent - room) / room, -1.0), 1.0))
+        due = (
+            turn % 5 == 4
+            if at_root
+            else turn == 3 and (state[VISITED] <= 3 or state[VISITED] % 50 == 0)
+        )
+        if due or (spent < room and state[LO] <= score <= state[HI]):
+            _improve(trees, conditions, cost, stack, box.favoured)
+            room = state[LEAST] * state[KEEP] - base
+            if room <= 0:
+                return -1.0
+    record[RATE], record[TANGENT] = rate, (record[TANGENT] + sums[other]) / 2
+    return slack
+
+
+@helper
+def _linearize(
+    trees: Trees, live: Live, state: np.ndarray, sign: float, tangent: float, sides: np.ndarray
+) -> tuple[float, float]:
+    """Weights for the two sides' sums, what their total must reach, and how far it can vary.
+
+    The need is infinite if the live leaves miss the target altogether, and minus that if no
+    straight line says anything.
+    """
+    weight, least, most = sides[0], sides[1], sides[2]
+    for side in range(2):
+        least[side] = most[side] = trees.base[side]
+    for t in range(len(trees.roots)):
+        low, high = np.inf, -np.inf
+        for leaf in range(live.tree_start[t], live.tree_start[t + 1]):
+            value = trees.value[live.leaf[leaf]]
+            low, high = min(low, value), max(high, value)
+        least[trees.side[t]] += low
+        most[trees.side[t]] += high
+    bottom, top, tolerance = least[0], most[0], state[TOLERANCE]
+    if trees.curved:
+        bottom, top = sigmoid(least[0]) - sigmoid(most[1]), sigmoid(most[0]) - sigmoid(least[1])
+    if top < state[LO] - tolerance or bottom > state[HI] + tolerance:
+        return np.inf, 0.0
+    lead = state[LO] if sign > 0 else -state[HI]
+    if not trees.curved:
+        weight[0], weight[1] = sign, 0.0
+        return lead, top - bottom + tolerance
+
+    # The sum a of one side must reach g(b) = logit(sigmoid(b) + lead), where b is the other's.
+    # For a positive lead g is convex and lies above its tangents. Otherwise it lies above a chord.
+    a, b = int(sign < 0), int(sign > 0)
+    if lead >= 0:
+        p = min(
+            sigmoid(min(max(tangent, least[b]), most[b])),
+            sigmoid(most[a]) - lead,
+            0.999 * (1 - lead),
+        )
+        q = p + lead
+        slope = p * (1 - p) / (q * (1 - q))
+    else:
+        p, last = max(sigmoid(least[b]), sigmoid(least[a]) - lead), sigmoid(most[b])
+        q = p + lead
+        slope = (_logit(last + lead) - _logit(q)) / (_logit(last) - _logit(p))
+    if not (1e-6 < min(p, q) and max(p, q) < 1 - 1e-6 and 0 < slope < 1e3):
+        return -np.inf, 0.0
+    weight[a], weight[b] = 1.0, -slope
+    span = most[a] - least[a] + slope * (most[b] - least[b]) + tolerance
+    return _logit(q) - slope * _logit(p) - 1e-9 * (1 + slope), span
+
+
+@helper
+def _logit(p: float) -> float:
+    return np.log(p / (1 - p))
+
+
+@helper
+def _vote(conditions: Conditions, box: Box, live: Live, leaves: np.ndarray, span: float) -> float:
+    """Each tree votes for the edges that keep the favoured point, in `leaves`, from its best leaf.
+
+    Returns the trees' share of the bound.
+    """
+    net, runs, run_start = live.net, conditions.runs, conditions.run_start
+    total = 0.0
+    for t in range(len(leaves)):
+        best, top = live.tree_start[t], -np.inf
+        for leaf in range(live.tree_start[t], live.tree_start[t + 1]):
+            if net[leaf] > top:
+                best, top = leaf, net[leaf]
+        total += top
+        reached = live.place[leaves[t]]
+        regret = top - net[reached] if reached >= 0 else span / len(leaves)
+        if regret <= 0:
+            continue
+        for k in range(
+            conditions.leaf_start[live.leaf[best]], conditions.leaf_start[live.leaf[best] + 1]
+        ):
+            c = conditions.by_leaf[k]
+            axis, edge = conditions.axis[c], -1
+            cell = box.favoured[axis]
+            for run in range(run_start[c], run_start[c + 1]):
+                if box.low[axis] < runs[run, 1] and runs[run, 0] <= cell:
+                    edge = np.int64(runs[run, 1])
+                elif edge < 0 and cell < runs[run, 0] < box.high[axis]:
+                    edge = np.int64(runs[run, 0])
+                    box.votes[edge] += regret
+            if 0 <= edge <= cell:
+                box.votes[edge] += regret
+    return total
+
+
+@helper
+def _keep_live(stack: Stack, live: Live, record: np.ndarray, start: int, slack: float) -> None:
+    """Store, for the children, the leaves that lose no more than the slack, with their prices."""
+    at, net = start, live.net
+    for t in range(len(live.tree_start) - 1):
+        top = -np.inf
+        for leaf in range(live.tree_start[t], live.tree_start[t + 1]):
+            top = max(top, net[leaf])
+        for leaf in range(live.tree_start[t], live.tree_start[t + 1]):
+            if top - net[leaf] > slack:
+                live.place[live.leaf[leaf]] = -1
+            else:
+                stack.ids[at] = live.leaf[leaf]
+                at += 1
+    middle = at
+    for c in range(live.groups[live.axis_groups[-1], BEGIN]):
+        if live.place[live.leaf[live.owner[c]]] >= 0:
+            stack.ids[at], stack.prices[at] = live.condition[c], live.price[c]
+            at += 1
+    record[START], record[LEAVES], record[CONDITIONS] = start, middle - start, at - middle
+
+
+@helper
+def _split(conditions: Conditions, stack: Stack, box: Box, live: Live, record: np.ndarray) -> None:
+    """Open two halves of the box, with the favoured point's on top."""
+    chosen, most, edge = -1, 0.0, -1
+    for axis in range(len(box.low)):
+        votes = 0.0
+        for cell in range(box.low[axis] + 1, box.high[axis]):
+            votes += box.votes[cell]
+        # Without votes, an axis that the prices moved comes first, then any that a tree tests.
+        if live.axis_groups[axis] < live.axis_groups[axis + 1]:
+            votes += 1e-200 * (1e-9 + box.reach[box.favoured[axis]])
+        if votes > most:
+            chosen, most = axis, votes
+    if chosen < 0:
+        return
+    votes = 0.0
+    for cell in range(box.low[chosen] + 1, box.high[chosen]):
+        votes += box.votes[cell]
+        if votes >= most / 2:
+            edge = cell
+            break
+    if edge < 0:
+        first, end = (
+            live.groups[live.axis_groups[chosen], FIRST],
+            live.groups[live.axis_groups[chosen], END],
+        )
+        edge = np.int64(conditions.segment_cell[(first + end) // 2])
+        if box.favoured[chosen] != box.anchor[chosen]:
+            edge = (box.favoured[chosen] + box.anchor[chosen] + 1) // 2
+    top = int(stack.state[OPEN])
+    for child in range(top, top + 2):
+        for k in range(len(record)):
+            stack.records[child, k] = record[k]
+        for axis in range(len(box.low)):
+            stack.boxes[child, 0, axis], stack.boxes[child, 1, axis] = box.low[axis], box.high[axis]
+    below = int(box.favoured[chosen] < edge)
+    stack.boxes[top + below, 1, chosen] = stack.boxes[top + 1 - below, 0, chosen] = edge
+    stack.state[OPEN] += 2

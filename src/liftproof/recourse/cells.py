@@ -1,0 +1,161 @@
+"""The finite space that is searched, and what each part of it costs.
+
+A column's thresholds cut it into cells within which every tree routes alike, so only the nearest
+allowed point of a cell matters. An axis is the cells of one column, or of one group of one-hot
+columns. An entry is a cell seen from one column: cells of a one-hot axis have several.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from liftproof.recourse.limits import Limits
+from liftproof.recourse.subject import Subject
+
+
+class Entries(NamedTuple):
+    """A cell holds above < x <= upto, and a move may end from low to high. NaN is "missing"."""
+
+    above: np.ndarray
+    upto: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+class Prices(NamedTuple):
+    """For one row: each entry's nearest allowed point and its cost, and each cell's cost."""
+
+    point: np.ndarray
+    entry_cost: np.ndarray
+    cost: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Costs:
+    """Per column: the weight, the scale, and the value that fills a gap where it can."""
+
+    weight: np.ndarray
+    scale: np.ndarray
+    typical: np.ndarray
+
+    @cached_property
+    def unit(self) -> np.ndarray:
+        return self.weight / self.scale
+
+
+def spread(values: np.ndarray) -> float:
+    """The first that is positive of the MAD, the interquartile range, the range, and 1."""
+    if not len(values):
+        return 1.0
+    lower, middle, upper = np.percentile(values, [25, 50, 75])
+    measures = np.median(abs(values - middle)), upper - lower, np.ptp(values), 1.0
+    return float(next(measure for measure in measures if measure > 0))
+
+
+class Cells:
+    def __init__(self, subject: Subject, limits: Limits, costs: Costs) -> None:
+        self.limits, self.costs = limits, costs
+        self.is_text = np.array([feature.kind == "text" for feature in subject.features])
+        n = len(self.is_text)
+        grouped = {j for group in limits.groups for j in group}
+        axes = [*([j] for j in range(n) if j not in grouped), *limits.groups]
+        self.axis_of, parts = np.zeros(n, np.int64), {}
+        for axis, columns in enumerate(axes):
+            self.axis_of[columns] = axis
+            for j in columns:
+                parts[j] = self._entries(subject, j, columns)
+        sizes = np.array([len(parts[j].low) for j in range(n)])
+        self.axis_start = np.cumsum([0, *(sizes[columns[0]] for columns in axes)])
+        self.entry_start = np.cumsum([0, *sizes])
+        self.entries = Entries(
+            *map(np.concatenate, zip(*(parts[j] for j in range(n)), strict=True))
+        )
+        self.column = np.repeat(np.arange(n), sizes)
+        self._first_cell = self.axis_start[self.axis_of]
+        self.cell = np.arange(sizes.sum()) + (self._first_cell - self.entry_start[:-1])[self.column]
+        self.is_gap = np.isnan(self.entries.upto)
+        self.is_grouped = np.isin(np.arange(n), list(grouped))
+        self._closed = self.entries.low > self.entries.high
+
+    def _entries(self, subject: Subject, j: int, group: Sequence[int]) -> Entries:
+        limits, feature = self.limits, subject.features[j]
+        if len(group) > 1:
+            value = (np.array(group) == j).astype(float)
+            low = np.where(value < limits.low[j], np.inf, value)
+            return Entries(np.nextafter(value, -1), value, low, np.minimum(value, limits.high[j]))
+        if feature.kind == "text":
+            codes = np.arange(len(feature.levels) + 1.0)
+            allowed = limits.allowed.get(j, codes < len(feature.levels))
+            values = Entries(codes - 1, codes, np.where(allowed, codes, np.inf), codes)
+        else:
+            values = self._intervals(j, _cuts(subject, j))
+        return Entries(*(np.append(array, np.nan) for array in values))
+
+    def _intervals(self, j: int, cuts: np.ndarray) -> Entries:
+        limits = self.limits
+        above, upto = np.append(-np.inf, cuts), np.append(cuts, np.inf)
+        low = np.maximum(np.append(-np.inf, np.nextafter(cuts, np.inf)), limits.low[j])
+        high = np.minimum(upto, limits.high[j])
+        if not limits.step[j]:
+            # A point one float32 past the threshold survives a cast to single precision.
+            with np.errstate(over="ignore"):
+                past = np.nextafter(above.astype(np.float32), np.float32(np.inf))
+            low = np.where((low > limits.low[j]) & (past <= high), past, low)
+        return Entries(above, upto, limits.on_grid(j, low, True), limits.on_grid(j, high, False))
+
+    def of_column(self, j: int) -> slice:
+        return slice(self.entry_start[j], self.entry_start[j + 1])
+
+    def holding(self, x: np.ndarray) -> np.ndarray:
+        """Whether each entry holds the row's value."""
+        value = x[self.column]
+        inside = (value > self.entries.above) & (value <= self.entries.upto)
+        return inside | (np.isnan(value) & self.is_gap)
+
+    def locate(self, x: np.ndarray) -> np.ndarray:
+        """The row's cell on each axis. The row must keep the one-hot constraints."""
+        return np.flatnonzero(np.bincount(self.cell, ~self.holding(x)) == 0).astype(np.int32)
+
+    def prices(self, x: np.ndarray, sparsity: float, frozen: Sequence[int] = ()) -> Prices:
+        limits, column, entries = self.limits, self.column, self.entries
+        value, start = x[column], np.where(np.isnan(x), self.costs.typical, x)[column]
+        point = np.minimum(np.maximum(start, entries.low), entries.high)
+        fixed = limits.frozen.copy()
+        fixed[list(frozen)] = True
+        barred = self._closed | fixed[column]
+        barred |= np.where(point > value, ~limits.may_rise[column], False)
+        barred |= np.where(point < value, ~limits.may_fall[column], False)
+        cost = np.where(barred, np.inf, self._moves(column, value, point) + sparsity)
+        stays = self.holding(x) & limits.permits(x)[column]
+        cost[stays], point[stays] = 0, value[stays]
+        return Prices(point, cost, np.bincount(self.cell, cost))
+
+    def row_at(self, point: np.ndarray, prices: Prices) -> np.ndarray:
+        """The nearest row within one cell of each axis."""
+        return prices.point[self.entry_start[:-1] + point[self.axis_of] - self._first_cell]
+
+    def distance(self, x: np.ndarray, plan: np.ndarray) -> float:
+        moved = changed(x, plan)
+        return float(self._moves(moved, x[moved], plan[moved]).sum())
+
+    def _moves(self, column: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+        size = np.where(self.is_text[column], 1, abs(end - start))
+        size = np.where(np.isnan(end), self.limits.to_missing[column], size)
+        size = np.where(np.isnan(start), self.limits.from_missing[column], size)
+        return size * self.costs.unit[column]
+
+
+def changed(x: np.ndarray, plan: np.ndarray) -> np.ndarray:
+    """The columns in which two rows differ."""
+    return np.flatnonzero((x != plan) & ~(np.isnan(x) & np.isnan(plan)))
+
+
+def _cuts(subject: Subject, j: int) -> np.ndarray:
+    parts = [model.ensemble.threshold[model.ensemble.feature == j] for model in subject.models]
+    for column, low, high in (blank for model in subject.models for blank in model.blanks):
+        parts += [np.array([np.nextafter(low, -np.inf), high])] * (column == j)
+    cuts = np.unique(np.concatenate(parts))
+    return cuts[np.isfinite(cuts)]

@@ -1,0 +1,143 @@
+"""What a plan is about: one model, the uplift between two, or the action of a policy."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from liftproof import stored
+from liftproof.errors import InputError, listing
+from liftproof.table import Column, Feature, match_label
+from liftproof.table.labels import label_of
+from liftproof.trees.flat import FlatTree
+from liftproof.trees.importers import TreeModel, from_model
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """With two `models`, control first, the raw score is the difference of their predictions.
+
+    With `arms`, it is the position among them of the action taken.
+    """
+
+    models: tuple[TreeModel, ...]
+    arms: tuple[Any, ...] = ()
+
+    @classmethod
+    def of(cls, model: Any, data: Any = None, arm: Any = None) -> "Subject":
+        policy = getattr(model, "policy", model)
+        if isinstance(model, Subject):
+            parts, arms = model.models, model.arms
+        elif hasattr(policy, "arms") and isinstance(getattr(policy, "tree", None), FlatTree):
+            parts, arms = (policy.tree.with_values(policy.tree.value[:, 0]),), tuple(policy.arms)
+        else:
+            parts, arms = _outcome_models(model, arm), ()
+        subject = cls(tuple(from_model(part, data) for part in parts), arms)
+        subject._check_pair()
+        return subject
+
+    def _check_pair(self) -> None:
+        first, last = self.models[0], self.models[-1]
+        columns = [[(f.name, f.kind) for f in model.features] for model in (first, last)]
+        if columns[0] != columns[1] or first.unlabelled != last.unlabelled:
+            raise InputError("The two models must take the same columns, in the same order.")
+        if (first.link == "logit") != (last.link == "logit"):
+            raise InputError("Either both models of a pair are boosted classifiers, or neither is.")
+
+    @property
+    def is_pair(self) -> bool:
+        return len(self.models) == 2
+
+    @property
+    def is_curved(self) -> bool:
+        """Whether the raw score is a difference of two sigmoids, and so no sum of leaves."""
+        return self.is_pair and self.models[0].link == "logit"
+
+    @property
+    def link(self) -> str:
+        return "identity" if self.is_pair else self.models[0].link
+
+    @cached_property
+    def features(self) -> tuple[Feature, ...]:
+        """The columns, with the categories of both models."""
+        pairs = zip(self.models[0].features, self.models[-1].features, strict=True)
+        return tuple(replace(a, levels=tuple(dict.fromkeys(a.levels + b.levels))) for a, b in pairs)
+
+    @cached_property
+    def reader(self) -> TreeModel:
+        """Encodes tables into `features`."""
+        accepts_missing = all(model.accepts_missing for model in self.models)
+        return replace(self.models[0].with_features(self.features), accepts_missing=accepts_missing)
+
+    def recoded(self, model: TreeModel, j: int, values: np.ndarray) -> np.ndarray:
+        """A column's values in the codes of one model."""
+        own, shared = model.features[j].levels, self.features[j].levels
+        if own == shared:
+            return values
+        code = {level: k for k, level in enumerate(own)}
+        codes = np.array([*(code.get(level, len(own)) for level in shared), len(own), np.nan])
+        return codes[np.nan_to_num(values, nan=-1).astype(int)]
+
+    def output(self, x: np.ndarray, probability: bool = False) -> float:
+        """The raw score, or the probability, that the models' own libraries give one row."""
+        if not self.is_pair:
+            return float(self.models[0].own_output(x[None], probability)[0])
+        outputs = []
+        for model in self.models:
+            row = np.concatenate([self.recoded(model, j, x[j : j + 1]) for j in range(len(x))])
+            outputs.append(float(model.own_output(row[None], model.link != "identity")[0]))
+        return outputs[1] - outputs[0]
+
+    @cached_property
+    def magnitude(self) -> float:
+        return sum(model.magnitude * (model.kappa if self.is_pair else 1) for model in self.models)
+
+    @cached_property
+    def rounding(self) -> float:
+        """How far the libraries' raw score may lie from the search's."""
+        return sum(model.rounding * (model.kappa if self.is_pair else 1) for model in self.models)
+
+    @property
+    def fingerprint(self) -> str:
+        prints = [model.fingerprint for model in self.models]
+        return stored.digest([prints, self.arms]) if self.is_pair or self.arms else prints[0]
+
+    def values(self, x: np.ndarray) -> dict[str, Any]:
+        """An encoded row by name, with labels for text and NaN where missing."""
+        return {
+            f.name: (*f.levels, "(unseen)")[int(v)] if f.kind == "text" and v == v else v
+            for f, v in zip(self.features, x.tolist(), strict=True)
+        }
+
+    def shown(self, j: int, value: float) -> Any:
+        """One encoded value as people know it."""
+        feature = self.features[j]
+        if feature.kind == "number" or np.isinf(value):
+            return float(value)
+        known = Column(feature, np.array([value])).decoded().tolist()[0]
+        return known.isoformat() if feature.kind == "date" and known else known
+
+
+def _outcome_models(model: Any, arm: Any) -> tuple[Any, ...]:
+    """The model itself, or the outcome models of the control and of one arm."""
+    if isinstance(model, Mapping):
+        if set(model) != {"control", "treated"}:
+            raise InputError("Give a pair of models as {'control': ..., 'treated': ...}.")
+        return model["control"], model["treated"]
+    if isinstance(model, tuple | list):
+        if len(model) != 2:
+            raise InputError("Give one model, or a pair of models as (control, treated).")
+        return tuple(model)
+    if type(model).__name__ != "TLearner":
+        return (model,)
+    by_arm = model.outcome_trees()
+    control, *others = by_arm
+    if arm is None and len(others) > 1:
+        raise InputError(
+            f"Say which arm's uplift is meant, with arm=. Choose from {listing(others)}."
+        )
+    labels = [label_of(label) for label in others]
+    chosen = others[0 if arm is None else labels.index(match_label(arm, labels))]
+    return by_arm[control], by_arm[chosen]
