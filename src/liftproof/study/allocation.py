@@ -7,7 +7,7 @@ from liftproof.study.source import Design
 
 # The family's sums cost a pass per pair of columns. Past this, learned rules do as well.
 MOST_FAMILY_ROWS = 2_000_000
-ONE_SHOT_SHARES = (0.2, 0.6, 0.05, 0.09, 0.03, 0.03)
+ONE_SHOT_SHARES = (0.2, 0.62, 0.05, 0.08, 0.03, 0.02)
 
 
 @dataclass(frozen=True)

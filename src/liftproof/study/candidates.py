@@ -43,6 +43,11 @@ class Candidate:
     def is_blanket(self) -> bool:
         return self.tree.n_nodes == 1
 
+    def also_beating(self, blankets: np.ndarray) -> "Candidate":
+        """With wins over some blanket rules that other claims have certified."""
+        floor = np.where(blankets, self.floor.clip(0), self.floor)
+        return replace(self, beats=self.beats | blankets, floor=floor)
+
     def joined(self, twin: "Candidate") -> "Candidate":
         """The same rule with the evidence of both."""
         return replace(
@@ -73,12 +78,6 @@ def gain_contrast(
     return replace(
         contrast, variance=(contrast.variance + spread / units) * (contrast.variance > 0)
     )
-
-
-def gains_over_blankets(sums: Sums, actions: np.ndarray) -> np.ndarray:
-    """Point estimates only, from (pieces, arms) sums."""
-    shares, means = sums.rows.sum(1) / sums.rows.sum(), sums.mean("net")
-    return shares @ means[np.arange(len(actions)), actions] - shares @ means
 
 
 class Appraiser:

@@ -10,6 +10,7 @@ import numpy as np
 from liftproof.estimate import Estimate
 from liftproof.stored import plain_fields
 from liftproof.study.candidates import Candidate
+from liftproof.study.source import Design
 
 # Among rules that are all certified, the share of its margin of error that ranking holds against
 # each. Leaving a certified blanket rule is held to the whole margin.
@@ -54,6 +55,16 @@ class Decision:
         return cls(**{**stored, **rebuilt})
 
 
+@dataclass(frozen=True)
+class Contest:
+    """The candidates. `ceiling` bounds what any could gain over the blanket rule `base`."""
+
+    blankets: Sequence[Candidate]  # by arm, treating nobody first
+    rules: Sequence[Candidate]
+    base: int
+    ceiling: float
+
+
 def affordable(spend: Any, budget: float | None) -> Any:
     """The share of a rule's rows that the budget pays for."""
     if budget is None:
@@ -73,10 +84,9 @@ def base_action(blankets: Sequence[Candidate], budget: float | None) -> int:
     return best if affordable(blankets[best].spend, budget) == 1 else 0
 
 
-def choose(
-    blankets: Sequence[Candidate], rules: Sequence[Candidate], base: int, budget: float | None
-) -> Candidate:
+def choose(contest: Contest, budget: float | None) -> Candidate:
     """Every bound holds at once, so any choice among the certified candidates is safe."""
+    blankets, rules, base = contest.blankets, contest.rules, contest.base
     best, best_merit = blankets[base], -math.inf
     for rule in (*(() if base else blankets), *rules):
         fraction = affordable(rule.spend, budget)
@@ -92,14 +102,9 @@ def choose(
 
 
 def decide(
-    chosen: Candidate,
-    blankets: Sequence[Candidate],
-    others: Sequence[Candidate],
-    ceiling: tuple[float, Any],
-    budget: float | None,
-    value: float,
-    rows: int,
+    chosen: Candidate, contest: Contest, budget: float | None, value: float, design: Design
 ) -> Decision:
+    blankets = contest.blankets
     fraction = float(affordable(chosen.spend, budget))
     reach = np.array([float(affordable(rule.spend, budget)) for rule in blankets])
     via_blankets = chosen.floor[1:] + [rule.floor[0] for rule in blankets[1:]]
@@ -135,10 +140,12 @@ def decide(
         beats_blankets=verdict == "rule" and bool(beaten.all()),
         over_blankets=tuple(map(over, range(len(blankets)))),
         beaten=tuple(beaten.tolist()),
-        ceiling=value * ceiling[0] if math.isfinite(ceiling[0]) else None,
-        ceiling_over=ceiling[1],
+        ceiling=value * contest.ceiling if math.isfinite(contest.ceiling) else None,
+        ceiling_over=design.labels[contest.base],
         break_even_cost=value * (gain + spend) / share if treats else None,
-        more_rows=_more_rows(blankets[1:], others, rows) if verdict == "undecided" else None,
+        more_rows=_more_rows(blankets[1:], contest.rules, design.rows)
+        if verdict == "undecided"
+        else None,
     )
 
 

@@ -10,9 +10,10 @@ from liftproof.claims.hierarchy import Hierarchy
 from liftproof.claims.interweave import Group, Stakes, effect_contrasts, interweave
 from liftproof.claims.moments import Moments, Sums
 from liftproof.stored import plain_fields
-from liftproof.study.candidates import Appraiser, Candidate
+from liftproof.study.candidates import Appraiser
+from liftproof.study.learned import FixedRule
 from liftproof.study.plan import Proposal
-from liftproof.study.rulebook import edge_words, leaves_below, with_actions
+from liftproof.study.rulebook import blanket, edge_words, leaves_below, with_actions
 from liftproof.trees.flat import FlatTree
 from liftproof.trees.rules import Labels
 
@@ -108,36 +109,32 @@ class GroupTree:
                 verdicts[position[claim.node], labels.index(claim.arm)] = net
         return verdicts
 
-    def policy(self, verdicts: np.ndarray) -> tuple[Candidate, Sums, np.ndarray]:
-        """A group keeps the action it inherits unless a certified claim speaks against it.
-
-        Returns that rule, with its pieces' training sums and their actions.
-        """
-        tree, arms = self.tree, verdicts.shape[1]
-        actions = np.zeros(tree.n_nodes, int)
+    def inherited_actions(self, verdicts: np.ndarray) -> np.ndarray:
+        """A group keeps the action it inherits unless a certified claim speaks against it."""
+        actions = np.zeros(self.tree.n_nodes, int)
         for node, verdict in enumerate(verdicts):
-            inherited = actions[tree.parent[node]] if node else 0
+            inherited = actions[self.tree.parent[node]] if node else 0
             stands = inherited and verdict[inherited] >= 0
             actions[node] = inherited if stands else verdict.argmax()
-        used = np.unique(actions[tree.leaves])
-        members = (actions == used[:, None]) & (tree.left < 0)
-        training = Moments(self.training).merged(members).sums
-        candidate = self.appraiser.appraise(
-            with_actions(tree, actions),
-            self.evaluation.merged(members),
-            used,
-            np.zeros(arms),
-            training=training,
-        )
-        beats = np.array([self._beats_everyone(arm, actions, verdicts) for arm in range(arms)])
-        floor = np.where(beats, 0.0, -np.inf)
-        return replace(candidate, beats=beats, floor=floor, held_out=False), training, used
+        return actions
 
-    def _beats_everyone(self, arm: int, actions: np.ndarray, verdicts: np.ndarray) -> bool:
+    def rule(self, actions: np.ndarray) -> FixedRule:
+        """The rule that gives each leaf its entry of `actions`."""
+        used = np.unique(actions[self.tree.leaves])
+        members = (actions == used[:, None]) & (self.tree.left < 0)
+        tree = (
+            blanket(self.tree.features, used[0])
+            if len(used) == 1
+            else with_actions(self.tree, actions)
+        )
+        training = Moments(self.training).merged(members).sums
+        return FixedRule(tree, used, self.evaluation.merged(members), training)
+
+    def beats_everyone(self, arm: int, actions: np.ndarray, verdicts: np.ndarray) -> bool:
         """Whether the rows kept from `arm` make up groups where it is certified not to pay."""
         tree = self.tree
-        if (actions[tree.leaves] == arm).all() or arm == 0:
-            return bool((actions[tree.leaves] != arm).any())
+        if arm == 0:
+            return True
         sound = (verdicts[:, arm] < 0) | ((actions == arm) & (tree.left < 0))
         for node in np.flatnonzero(tree.left >= 0)[::-1]:
             sound[node] |= sound[tree.left[node]] and sound[tree.right[node]]

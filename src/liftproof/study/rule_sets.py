@@ -1,7 +1,7 @@
 """The groups of the rule family: a threshold, a range, or conditions on two columns."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -10,8 +10,12 @@ from liftproof.study.axes import Axis
 from liftproof.study.source import Partition
 from liftproof.trees.flat import Branch, FlatTree, Leaf
 
+# Both sides of a rule need this share of the rows, and this many units in every arm.
+MIN_SHARE = 0.05
+MIN_UNITS = 30
+_USUAL_SHARE = 0.3
 # What a group, and its complement, are charged for being longer than one condition.
-LONGER_PENALTY = np.array([1.5, 3.0])
+LONGER_PENALTY = np.array([2.0, 4.0])
 
 # A column, the bins that a split of it sends left, and whether the group lies on the left.
 Test = tuple[Axis, np.ndarray, bool]
@@ -84,6 +88,11 @@ class Pairs:
 Block = Singles | Pairs
 
 
+def size_penalty(share: np.ndarray) -> np.ndarray:
+    """Small groups are many and hold little of the gain, so they get less of the level."""
+    return 2 * np.log(_USUAL_SHARE / share.clip(MIN_SHARE, _USUAL_SHARE))
+
+
 def partition_of(block: Block) -> Partition:
     return tuple(axis.tree for axis in block.axes)
 
@@ -95,4 +104,4 @@ def rule_tree(tests: Sequence[Test], inside: int, outside: int) -> FlatTree:
         sides = (node, Leaf(outside)) if on_left else (Leaf(outside), node)
         node = Branch(axis.split(left), *sides, 0)
     binner = tests[0][0].binner
-    return FlatTree.build(binner.features, node, binner.incomplete)
+    return replace(FlatTree.build(binner.features, node, binner.incomplete), binary=binner.binary)

@@ -23,7 +23,7 @@ def rebuilt(tree: FlatTree, features: Sequence[Feature]) -> FlatTree:
         else:
             sides = nodes.pop(int(tree.left[node])), nodes.pop(int(tree.right[node]))
             nodes[node] = Branch(tree.split(node), *sides, tree.value[node])
-    return FlatTree.build(features, nodes[0], tree.incomplete)
+    return replace(FlatTree.build(features, nodes[0], tree.incomplete), binary=tree.binary)
 
 
 def blanket(features: Sequence[Feature], action: int = 0) -> FlatTree:
@@ -55,7 +55,7 @@ def actions_used(tree: FlatTree) -> list[int]:
 def edge_words(tree: FlatTree, node: int, labels: Labels | None) -> str:
     """What sets a node apart within its parent."""
     quiet = set(tree.columns_used) - set(tree.incomplete)
-    return word_all([tree.edge(node)] if node else [], labels, quiet)
+    return word_all([tree._as_trained(tree.edge(node))] if node else [], labels, quiet)
 
 
 def who_gets(tree: FlatTree, action: int, labels: Labels | None) -> str:
@@ -73,7 +73,7 @@ def who_gets(tree: FlatTree, action: int, labels: Labels | None) -> str:
             for step in tree.path(leaf)[1:]
             if not gets(int(tree.left[tree.parent[step]] + tree.right[tree.parent[step]] - step))
         ]
-        groups.append(word_all(merge(map(tree.edge, steps)), labels, quiet))
+        groups.append(word_all(map(tree._as_trained, merge(map(tree.edge, steps))), labels, quiet))
     groups.sort(key=len)
     compound = [len(groups) > 1 and (" and " in group or " or " in group) for group in groups]
     return " or ".join(f"({g})" if c else g for g, c in zip(groups, compound, strict=True))

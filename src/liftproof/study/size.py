@@ -13,7 +13,7 @@ from liftproof.claims.interweave import effect_contrasts
 from liftproof.errors import InputError
 from liftproof.stored import plain_fields
 from liftproof.study.allocation import ONE_SHOT_SHARES
-from liftproof.study.family import MIN_SHARE, MIN_UNITS
+from liftproof.study.rule_sets import MIN_SHARE, MIN_UNITS
 from liftproof.wording import number
 
 # How far the family's critical value c lies above that of one test, as simulated on 4 to 50 columns.

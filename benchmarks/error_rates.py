@@ -1,0 +1,259 @@
+"""How often `analyze`, with its defaults, says anything false.
+
+    python benchmarks/error_rates.py [RUNS] [PART OF A NAME ...]
+
+A run errs if any certified claim, reported bound, floor or ceiling is false. Each row also gives
+the error rate with `test="welch"`, on a fifth of the runs, and both tests' power, on a tenth: how
+often a paying rule is certified once the effect in 40% of rows is raised by five standard errors.
+"""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+
+import liftproof as lp
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+FEATURES = ("x0", "x1", "member", "region")
+TOLERANCE = 1e-9
+
+
+@dataclass
+class Experiment:
+    """`effect` is each arm's true effect: one number, or one for each row of `population`."""
+
+    data: dict
+    effect: np.ndarray
+    options: dict = field(default_factory=dict)
+    population: dict | None = None
+
+
+def people(rng, n):
+    x0, x1 = rng.standard_normal((2, n))
+    region = np.array(["north", "south", "east", "west"])[rng.integers(0, 4, n)]
+    return {"x0": x0, "x1": x1, "member": rng.random(n) < 0.4, "region": region}
+
+
+def outcome(rng, kind, x0, lift):
+    """Outcomes whose mean rises by exactly `lift`, and their standard deviation without it."""
+    n = len(x0)
+    if kind == "normal":
+        return 5 + x0 + rng.standard_normal(n) + lift, 1.41
+    if kind == "rare binary":
+        return rng.random(n) < 0.005 * (1 + 0.5 * np.sign(x0)) + lift, 0.07
+    rate, basket = 0.01 * (1 + 0.5 * np.sign(x0)), rng.lognormal(-1.125, 1.5, n) * 100
+    if kind == "spend":  # The effect comes from larger baskets, the hardest case for the guard.
+        return (rng.random(n) < rate) * basket * (1 + lift / (100 * rate)), 31
+    refunds = (rng.random(n) < 0.004) * rng.lognormal(-1.125, 1.5, n) * 100
+    return (rng.random(n) < rate + lift / 100) * basket - refunds, 36
+
+
+USUAL_EFFECT = {"normal": 0.5, "rare binary": 0.005, "spend": 1.0, "refunds": 1.0}
+
+
+def plain(seed, boost, *, kind, shares, costly, n=None, stratified=False):
+    rng = np.random.default_rng([seed, 1])
+    n = n or (3_000 if kind == "normal" else 20_000)
+    data, effect = people(rng, n), USUAL_EFFECT[kind] * costly
+    arm, options = rng.choice(len(shares), n, p=shares), {"cost": effect}
+    if stratified:
+        data["chance"] = np.where(data["x0"] > 0, 0.5, 0.1)
+        arm, options["propensity"] = (rng.random(n) < data["chance"]).astype(int), "chance"
+    spread = outcome(rng, kind, np.zeros(1), 0)[1]
+    stderr = spread * np.sqrt((1 / shares[0] + 1 / shares[1]) / (0.4 * n))
+    lift = (arm > 0) * (effect + boost * stderr * data["member"])
+    data |= {"arm": arm, "y": outcome(rng, kind, data["x0"], lift)[0]}
+    return Experiment(data, np.full(len(shares) - 1, effect), options)
+
+
+def clustered(seed, boost, *, clusters, sizes, correlation, kind="normal", mixed=False):
+    rng = np.random.default_rng([seed, 2])
+    cluster = np.repeat(np.arange(clusters), rng.integers(*sizes, clusters))
+    n, effect = len(cluster), USUAL_EFFECT[kind]
+    data = {name: column[cluster] for name, column in people(rng, clusters).items()}
+    data["x1"] = rng.standard_normal(n)
+    arm = rng.integers(0, 2, n) if mixed else rng.integers(0, 2, clusters)[cluster]
+    shock = rng.standard_normal(clusters)[cluster] * np.sqrt(correlation / (1 - correlation))
+    spread = outcome(rng, kind, np.zeros(1), 0)[1]
+    stderr = spread * np.sqrt(4 * (1 + correlation * (n / clusters - 1)) / (0.4 * n))
+    lift = arm * (effect + boost * stderr * data["member"])
+    y = outcome(rng, kind, data["x0"], lift)[0]
+    if kind == "normal":  # With mixed arms it is each cluster's own effect that varies.
+        y = y + shock * (2 * arm if mixed else 1)
+    data |= {"arm": arm, "y": y, "cluster": cluster}
+    return Experiment(data, np.array([effect]), {"cost": effect, "cluster": "cluster"})
+
+
+def wide(seed, boost):
+    base = lp.datasets.corner(2_500, seed)
+    y = base.y + base.treatment * (3 - base.effect + boost * 0.9 * (base.data["x1"] > 0.25))
+    data = {**base.data, "arm": base.treatment, "y": y}
+    return Experiment(data, np.array([3.0]), {"cost": 3, "features": base.features})
+
+
+@cache
+def gift_box_population():
+    return lp.datasets.gift_box(100_000, 10**6)
+
+
+def gift_box(seed, boost, *, cost, budget=None):
+    """Effects lie far from the cost, so the bounds and the floor are what can go wrong."""
+    box, everyone = lp.datasets.gift_box(10_000, seed), gift_box_population()
+    data = {**box.data, "arm": box.treatment, "y": box.y}
+    options = {"cost": cost, "budget": budget, "features": box.features[:4]}
+    return Experiment(data, everyone.effect[:, None], options, everyone.data)
+
+
+@cache
+def controls(file, treatment, control, columns):
+    table = lp.table.read_table(DATA / file, [treatment, *columns])
+    table = table.take(table[treatment].decoded() == control)
+    return {
+        c.feature.name: c.decoded().astype(str) if c.feature.kind == "text" else c.values
+        for c in table.columns[1:]
+    }
+
+
+def hillstrom(seed, boost, *, treated):
+    features = ("recency", "history", "womens", "zip_code")
+    data = controls("hillstrom.csv.gz", "segment", "No E-Mail", (*features, "spend"))
+    rng = np.random.default_rng([seed, 3])
+    arm = rng.random(len(data["spend"])) < treated
+    bought = rng.random(len(arm)) < boost * 0.002 * arm * data["womens"]
+    data = {**data, "arm": arm.astype(int), "y": data["spend"] + 110 * bought}
+    return Experiment(data, np.zeros(1), {"features": features})
+
+
+def households(seed, boost):
+    """A tenth of the control households, a fresh tenth each run."""
+    features = ("numberofnames", "p2004_mean", "yob", "p2002")
+    data = controls("social_pressure.csv.gz", "treatment", "Control", (*features, "hh_id", "voted"))
+    rng, household = np.random.default_rng([seed, 4]), data["hh_id"].astype(int)
+    drawn = (rng.random(household.max() + 1) < 0.1)[household]
+    data = {name: column[drawn] for name, column in data.items()}
+    arm = rng.integers(0, 2, household.max() + 1)[household[drawn]]
+    nudged = rng.random(len(arm)) < boost * 0.018 * arm * (data["p2004_mean"] > 0.3)
+    data |= {"arm": arm, "y": np.maximum(data["voted"], nudged)}
+    return Experiment(data, np.zeros(1), {"features": features, "cluster": "hh_id"})
+
+
+SPLITS = {"50/50": (0.5, 0.5), "85/15": (0.15, 0.85), "15/85": (0.85, 0.15)}
+THIRDS, HALVES = (1 / 3,) * 3, SPLITS["50/50"]
+DESIGNS: dict[str, Callable] = {
+    f"{kind}, {split}, cost {'= effect' if costly else '0'}": partial(
+        plain, kind=kind, shares=shares, costly=costly
+    )
+    for kind in USUAL_EFFECT
+    for split, shares in SPLITS.items()
+    for costly in (False, True)
+} | {
+    "normal, 12 features": wide,
+    "3,000 households": partial(clustered, clusters=3000, sizes=(1, 5), correlation=0.3),
+    "8,000 households, spend": partial(
+        clustered, clusters=8000, sizes=(1, 5), correlation=0, kind="spend"
+    ),
+    "80 stores": partial(clustered, clusters=80, sizes=(100, 400), correlation=0.02),
+    "100 stores, arms mixed": partial(
+        clustered, clusters=100, sizes=(20, 100), correlation=0.02, mixed=True
+    ),
+    "stratified, normal": partial(plain, kind="normal", shares=(0.7, 0.3), costly=1, stratified=1),
+    "stratified, rare binary": partial(
+        plain, kind="rare binary", shares=(0.7, 0.3), costly=1, stratified=1
+    ),
+    "three arms, normal": partial(plain, kind="normal", shares=THIRDS, costly=True),
+    "three arms, spend": partial(plain, kind="spend", shares=THIRDS, costly=True),
+    "gift box": partial(gift_box, cost=3),
+    "gift box, cost 0.2, budget": partial(gift_box, cost=0.2, budget=0.05),
+    "placebo, Hillstrom spend, 85/15": partial(hillstrom, treated=0.85),
+    "placebo, voting households": households,
+}
+
+
+def analyzed(experiment, seed, **settings):
+    options = {"features": FEATURES, **experiment.options, **settings}
+    return lp.analyze(
+        experiment.data, treatment="arm", control=0, outcome="y", seed=seed, **options
+    )
+
+
+def false_statements(study, experiment):
+    """Every statement under the guarantee that the truth contradicts."""
+    population, cost = experiment.population, study.question.cost
+    effect = np.atleast_2d(experiment.effect)
+    effect = np.column_stack([np.zeros(len(effect)), effect])
+    net = effect - cost * (np.arange(effect.shape[1]) > 0)
+    rows = cache(lambda name: study.rows(name, population) if population else np.ones(1, bool))
+
+    def truth(claim):
+        if claim.kind == "policy":  # Without a population, every net effect is zero.
+            given = rows(claim.node) * (claim.arm or 0)
+            return (net[np.arange(len(net)), given] - net[:, claim.versus]).mean()
+        gap = effect[:, claim.arm] - effect[:, claim.versus]
+        if claim.kind == "effect":
+            return gap[rows(claim.node)].mean()
+        return gap[rows(claim.right)].mean() - gap[rows(claim.left)].mean()
+
+    found = []
+    for claim in study.claims:
+        (low, high), value = claim.reportable_bound, truth(claim)
+        side = 1 if claim.alternative == "greater" else -1
+        null_holds = side * (value - claim.threshold) <= TOLERANCE
+        if (claim.rejected and null_holds) or not low - TOLERANCE <= value <= high + TOLERANCE:
+            found.append(claim)
+
+    decision, budget, gain = study.decision, study.question.budget, 0.0
+    if population:
+        treated = study.policy.rule_actions(study.policy.read(population))
+        gain = study.policy.fraction * (net[:, 1] * treated).mean()
+    blankets = net.mean(0) * (1 if budget is None else min(1, budget / cost))
+    most = net.max(1).mean() - net.mean(0)[decision.ceiling_over]
+    checks = {
+        "floor": decision.floor > gain + TOLERANCE,
+        "beaten": (np.array(decision.beaten) & (gain <= blankets + TOLERANCE)).any(),
+        "ceiling": decision.ceiling is not None and decision.ceiling < most - TOLERANCE,
+    }
+    return found + [name for name, failed in checks.items() if failed]
+
+
+def error_rate(design, runs, **settings):
+    """The share of runs with a false statement, and the number of runs refused."""
+    errors = refused = 0
+    for seed in range(runs):
+        experiment = design(seed, 0)
+        try:
+            errors += bool(false_statements(analyzed(experiment, seed, **settings), experiment))
+        except lp.InputError:
+            refused += 1
+    return errors / max(runs - refused, 1), refused
+
+
+def power(design, runs, **settings):
+    studies = (analyzed(design(seed, 5), seed, **settings) for seed in range(runs))
+    return np.mean([study.decision.share_treated > 0 for study in studies])
+
+
+def main(runs="1000", *parts):
+    runs = int(runs)
+    print(
+        "| Design | False | Refused | False, Welch | Power | Power, Welch |\n|---"
+        + "|---" * 5
+        + "|"
+    )
+    for name, design in DESIGNS.items():
+        if (parts and not any(part in name for part in parts)) or (
+            "placebo" in name and not DATA.is_dir()
+        ):
+            continue
+        errors, refused = error_rate(design, runs)
+        welch, _ = error_rate(design, runs // 5, test="welch")
+        powers = (power(design, runs // 10, test=test) for test in ("guarded", "welch"))
+        shown = " | ".join(f"{share:.0%}" for share in (welch, *powers))
+        print(f"| {name} | {errors:.1%} | {refused} | {shown} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
