@@ -55,7 +55,10 @@ class Chart:
                 ax.fill_between(series.x, series.low, series.high, color=colour, alpha=0.15, lw=0)
         ax.set(xscale=self.x_scale, yscale=self.y_scale, title=_literal(self.title))
         ax.set(xlabel=_literal(self.x_label), ylabel=_literal(self.y_label))
-        ax.legend(frameon=False)
+        # Overlaid charts repeat their reference line, which needs only one entry.
+        entries = {(line.get_label(), str(line.get_color())): line for line in ax.lines}
+        named = [line for (label, _), line in entries.items() if not label.startswith("_child")]
+        ax.legend(named, [line.get_label() for line in named], frameon=False)
         return ax
 
 

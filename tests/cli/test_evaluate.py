@@ -110,3 +110,8 @@ def test_charts(frame):
 def test_refusals(evaluate, frame, options, message):
     result = evaluate(frame.assign(gaps=np.nan), *options)
     assert (result.status, result.out) == (2, "") and message in result.err
+
+
+def test_a_mistyped_arm_is_named(evaluate, frame):
+    frame.loc[0, "arm"] = "mial"
+    assert "'mial' has too few rows" in evaluate(frame, *CONTROL, "--score", "mail").err

@@ -143,7 +143,13 @@ def test_the_chart_shows_baseline_and_gap():
     model, baseline, gap = curve.chart(spend=0.2).series
     assert (model.low <= model.y).all() and baseline.style == "reference"
     assert gap.y[0] - gap.y[1] == pytest.approx(curve.difference(curve.baseline(), 0.2).estimate)
-    assert len(curves.toc(*problem(0, 300, 1)[::2]).plot().lines) == 2
+    area = curve.chart(spend=0.2, area=True).series[-1]
+    assert area.x[-1] == 0.2 and area.high[-1] - area.low[-1] == pytest.approx(
+        abs(np.diff(gap.y)[0])
+    )
+    toc = curves.toc(*problem(0, 300, 1)[::2])
+    legend = toc.plot(toc.plot(label="_a"), label="b").get_legend()
+    assert [text.get_text() for text in legend.get_texts()] == ["_a", "random", "b"]
 
 
 def test_refusals():

@@ -1,5 +1,6 @@
 """What the commands share: lists in one option, file options, and the two forms of output."""
 
+import sys
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -46,4 +47,8 @@ def show(text: str, document: Any, json: bool) -> None:
     if json:
         print(stored.dumps(document), end="")
     else:
-        print("\n".join(map(printable, text.splitlines())))
+        shown, encoding = (
+            "\n".join(map(printable, text.splitlines())),
+            sys.stdout.encoding or "utf-8",
+        )
+        print(shown.encode(encoding, "backslashreplace").decode(encoding))

@@ -45,7 +45,7 @@ class BudgetCurve:
     def steps(self) -> Steps:
         """The solved path, with costs and gains per unit of population."""
         if not self.use_covariates:
-            return self._steps_of_average(self._weights)
+            return self._steps_of_average(self._cluster_totals.sum(axis=1))
         arrays = self._effect, self._cost, self._scores, self._weights
         return Steps.of(*arrays, self.ties == "pool", self._tie_breaker)
 
@@ -132,8 +132,12 @@ class BudgetCurve:
         *,
         versus: "BudgetCurve | Mapping[str, BudgetCurve] | None" = None,
         spend: float | None = None,
+        area: bool = False,
     ) -> Chart:
-        """This curve with its band, beside others or its baseline, and the gap at `spend`."""
+        """This curve with its band, beside others or its baseline.
+
+        With `spend`, the gap to the first other curve is marked there, or the `area` up to there.
+        """
         if versus is None:
             versus = {"no covariates": self.baseline()} if self.use_covariates else {}
         others = dict(versus) if isinstance(versus, Mapping) else {"other": versus}
@@ -146,9 +150,7 @@ class BudgetCurve:
             line = other._series(name, reach, None)
             series.append(line if other.use_covariates else replace(line, style="reference"))
         if spend is not None and others:
-            ends = np.array([self.gain(spend).estimate, curves[1].gain(spend).estimate])
-            gap = f"gap {self.difference(curves[1], spend)!r}"
-            series.append(Series(gap, np.full(2, float(spend)), ends))
+            series.append((self._area if area else self._gap)(curves[1], spend))
         per = "per unit" if self.population == 1 else f"on {number(self.population)} units"
         return Chart("What a budget buys", f"Spend {per}", f"Extra outcome {per}", tuple(series))
 
@@ -174,11 +176,16 @@ class BudgetCurve:
     def _weights(self) -> np.ndarray:
         return self._halves.weights / self._halves.weights.sum()
 
-    def _steps_of_average(self, weights: np.ndarray) -> Steps:
-        cost = self._cost if len(self._cost) == 1 else (weights @ self._cost)[None]
-        return Steps.of(
-            (weights @ self._effect)[None], cost, (weights @ self._scores)[None], np.ones(1)
-        )
+    @cached_property
+    def _cluster_totals(self) -> np.ndarray:
+        """A column per cluster: its weight, and its weighted effects, scores and per-unit costs."""
+        costs = self._cost.T if len(self._cost) > 1 else ()
+        columns = (1, *self._effect.T, *self._scores.T, *costs)
+        return np.array([np.bincount(self._halves.clusters, self._weights * c) for c in columns])
+
+    def _steps_of_average(self, totals: np.ndarray) -> Steps:
+        effect, scores, *cost = (totals[1:] / totals[0]).reshape(-1, 1, len(self.arms))
+        return Steps.of(effect, cost[0] if cost else self._cost, scores, np.ones(1))
 
     def _statistic(self, spends: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
         """A function from the drawn clusters to the gains and areas at rising `spends`."""
@@ -195,8 +202,7 @@ class BudgetCurve:
             return targeted
 
         def untargeted(drawn: np.ndarray) -> np.ndarray:
-            weights = self._weights * drawn[clusters]
-            steps = self._steps_of_average(weights / weights.sum())
+            steps = self._steps_of_average(self._cluster_totals @ drawn.astype(float))
             return steps.read(spends, steps.unit, np.ones(1, np.uint8), 1.0)
 
         return untargeted
@@ -229,6 +235,16 @@ class BudgetCurve:
     def _check_scale(self, other: "BudgetCurve") -> None:
         if other.population != self.population:
             raise InputError("These curves are scaled to different populations. Scale both alike.")
+
+    def _gap(self, other: "BudgetCurve", spend: float) -> Series:
+        ends = np.array([self.gain(spend).estimate, other.gain(spend).estimate])
+        return Series(f"gap {self.difference(other, spend)!r}", np.full(2, float(spend)), ends)
+
+    def _area(self, other: "BudgetCurve", spend: float) -> Series:
+        ours, theirs = (curve._series("", spend, None) for curve in (self, other))
+        edge = np.interp(ours.x, theirs.x, theirs.y)
+        label = f"area {self.integrated_difference(other, spend)!r}"
+        return Series(label, ours.x, edge, np.minimum(ours.y, edge), np.maximum(ours.y, edge))
 
     def _series(self, label: str, reach: float, level: float | None) -> Series:
         corners = self.knots[0] if len(self.knots[0]) <= 200 else np.zeros(1)

@@ -188,7 +188,10 @@ def brief(estimate: Estimate | None) -> str:
     if estimate is None:
         return "not estimable"
     low, high = estimate.interval()
-    return f"{number(estimate.estimate)} [{number(low, 2)}, {number(high, 2)}]"
+    if high - low < 1e-9:
+        return f"{number(estimate.estimate)} [{number(low)}, {number(high)}]"
+    places = max(0, 1 - math.floor(math.log10(high - low)))  # Two digits of the interval's width.
+    return "{:z,.{n}f} [{:z,.{n}f}, {:z,.{n}f}]".format(estimate.estimate, low, high, n=places)
 
 
 def contrast_table(contrasts: Sequence[Contrast]) -> str:
@@ -200,7 +203,7 @@ def contrast_table(contrasts: Sequence[Contrast]) -> str:
 
 def _top(ranking: Ranking, count: int) -> PairedEstimate | None:
     treated = ranking.experiment.treated[ranking.order[ranking.shares(0, count)[0]]]
-    return ranking.at(count, "lift") if treated.any() and not treated.all() else None
+    return ranking.at(count, "lift") if 2 <= treated.sum() <= len(treated) - 2 else None
 
 
 def _top_has_enough_events(ranking: Ranking, count: int) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from liftproof.charts import Chart
 from liftproof.curves.comparison import (
+    MIN_EVENTS,
     Comparison,
     Contrast,
     brief,
@@ -175,6 +176,12 @@ class _Trial:
 
     def compare(self, arm: str, names: Sequence[str], k: float, alpha: float) -> Comparison:
         codes = self.arms.codes
+        for label in (self.arms.labels[0], arm):
+            if (count := np.count_nonzero(codes == self.arms.labels.index(label))) < MIN_EVENTS:
+                raise InputError(
+                    f"The arm {label!r} has too few rows to judge a score: {count}, where at least "
+                    f"{MIN_EVENTS} are needed. If its label is mistyped, correct it."
+                )
         rows = np.flatnonzero((codes == 0) | (codes == self.arms.labels.index(arm)))
         clusters = None if self.clusters is None else cluster_codes(self.clusters[rows], len(rows))
         scores = {name: self.table[name].values[rows] for name in names}
