@@ -18,7 +18,7 @@ class Arms(NamedTuple):
 
 
 def arm_codes(treatment: Any, control: Any = None) -> Arms:
-    """Number the arms of an array or a table's `Column`. Only 0/1 and False/True imply a control."""
+    """Number the arms of an array or a `Column`. Only 0/1 and False/True imply a control."""
     codes, labels = _distinct(treatment)
     if len(labels) < 2:
         raise InputError(
@@ -93,6 +93,8 @@ def _find_control(labels: list[Any], control: Any) -> int:
 
 def _one_column(values: Any, name: str) -> np.ndarray:
     array = np.asarray(values)
+    if array.dtype.kind == "U" and not isinstance(values, np.ndarray):
+        array = np.asarray(values, object)  # NumPy would turn a NaN among labels into "nan".
     if array.ndim == 2 and array.shape[1] == 1:
         return array[:, 0]
     if array.ndim != 1:

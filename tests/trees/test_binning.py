@@ -29,7 +29,7 @@ def test_codes_agree_with_cuts_and_few_values_stay_apart(values, max_bins, reada
 
 def test_readable_cuts_are_round():
     assert cuts_in_words([10, 11, 12, 180, 320], 16) == ["x < 11", "x < 12", "x < 100", "x < 300"]
-    assert cuts_in_words(np.linspace(0, 1, 999), 4) == ["x < 0.3", "x < 0.5", "x < 0.7"]
+    assert cuts_in_words(np.linspace(0, 1, 999), 4) == ["x < 0.2", "x < 0.5", "x < 0.8"]
     assert cuts_in_words([19_723, 19_724], 16, "date") == ["x < 2024-01-02"]
 
 

@@ -145,9 +145,17 @@ def test_collapsing_and_simplifying():
 
 @pytest.mark.parametrize(
     ("field", "value"),
-    [("left", 0), ("right", 1), ("right", 99), ("feature", 2), ("feature", -1), ("threshold", "NaN"),
-     ("level_start", 1), ("value", [])],
-)  # fmt: skip
+    [
+        ("left", 0),
+        ("right", 1),
+        ("right", 99),
+        ("feature", 2),
+        ("feature", -1),
+        ("threshold", "NaN"),
+        ("level_start", 1),
+        ("value", []),
+    ],
+)
 def test_damaged_trees_are_refused(field, value):
     stored = gift_tree().to_dict()
     stored[field][0] = value

@@ -1,4 +1,4 @@
-"""Models of the treatment effect: a causal forest and five meta-learners. Names load on first use."""
+"""Effect models: a causal forest and five meta-learners. Names load on first use."""
 
 from importlib import import_module
 from typing import Any

@@ -51,7 +51,7 @@ def _fit_linear(
 ) -> tuple[Linear, np.ndarray]:
     """Ridge regression and its fitted values. Slopes that look like noise are shrunk away."""
     columns = np.flatnonzero(~binner.is_text & (binner.n_bins > 2))[:MOST_LINEAR_COLUMNS]
-    # Half a bin past the outer cuts: far enough for any column, near enough to tame outliers.
+    # Values are held to a little past the outer cuts, so that an outlier cannot run away.
     cuts = [binner.cuts(j) for j in columns]
     reach = np.array([(c[-1] - c[0]) / 4 if len(c) > 2 else np.inf for c in cuts])
     low, high = np.array([c[0] for c in cuts]) - reach, np.array([c[-1] for c in cuts]) + reach

@@ -1,9 +1,9 @@
-"""Random draws inside kernels. The state is an array of one uint64, so each tree owns its stream."""
+"""Random draws inside kernels. The state is an array of one uint64, which the caller seeds."""
 
 import numpy as np
 from numpy import uint64
 
-from liftproof.trees.lanes import helper
+from liftproof.trees.lanes import helper, signed
 
 
 @helper
@@ -12,7 +12,7 @@ def below(state: np.ndarray, bound: int) -> int:
     state[0] = z = state[0] + uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> uint64(27))) * uint64(0x94D049BB133111EB)
-    return np.int64((z >> uint64(32)) * uint64(bound) >> uint64(32))  # type: ignore[return-value]
+    return signed((z >> uint64(32)) * uint64(bound) >> uint64(32))
 
 
 @helper

@@ -86,7 +86,7 @@ class CausalForest(TableEstimator):
         clusters: Any = None,
         baseline: Any = None,
     ) -> Self:
-        """`propensity`, and `baseline` (y expected over all arms), are cross-fitted if not given."""
+        """`propensity` and `baseline` (y's mean over all arms) are cross-fitted if not given."""
         data = Experiment.read(X, y, treatment, control, propensity, sample_weight, clusters)
         if data.n_arms - 1 > MAX_TREATMENTS:
             raise InputError(f"A forest takes up to {MAX_TREATMENTS} treatments. Merge some arms.")
@@ -144,7 +144,7 @@ class CausalForest(TableEstimator):
         return Residuals(y, data.arms.codes, chances, weights / weights.mean(), data.units)
 
     def predict(self, X: Any = None, return_std: bool = False) -> Any:
-        """Effects against the control: (rows,) for one treatment, else a column for each of `arms_`.
+        """Effects against the control: (rows,) for one treatment, else a column per `arms_`.
 
         Without `X` they are for the training rows, each from the trees that never saw it. With
         `return_std` they come paired with standard errors, which leave out smoothing bias.
@@ -199,7 +199,7 @@ class CausalForest(TableEstimator):
         return self._by_arm(averages)
 
     def best_linear_projection(self, X: Any) -> dict[Any, Coefficients]:
-        """The linear function of some columns `X` of the training rows that is nearest each effect."""
+        """Regress each treatment's scores on `X`, some columns of the training rows."""
         effects = self._training_effects()
         design, names = _linear_terms(X, len(effects))
         scores = self._rows.scores(effects).T
@@ -242,7 +242,7 @@ def _squeeze(by_treatment: np.ndarray) -> np.ndarray:
 
 
 def _linear_terms(X: Any, rows: int) -> tuple[np.ndarray, list[str]]:
-    """An intercept, each number, and an indicator for every level of a text column but its first."""
+    """An intercept, each number, and indicators for a text column's levels but the first."""
     matrix, features = read_features(X)
     count = 1 + sum(max(len(feature.levels) - 1, 1) for feature in features)
     if count > MAX_TERMS:

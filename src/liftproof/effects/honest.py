@@ -9,7 +9,7 @@ import numpy as np
 from numpy import uint64
 
 from liftproof.compiled import in_threads
-from liftproof.effects.causal_split import COARSE_BINS, CausalSplit, Coarse
+from liftproof.effects.causal_split import COARSE_BINS, Bins, CausalSplit
 from liftproof.effects.draws import draw_to_front
 from liftproof.effects.local_fit import count_lane, fit_room
 from liftproof.effects.packed import ON_TEXT, Packed, descend, room, trimmed
@@ -27,6 +27,7 @@ from liftproof.trees.lanes import (
     helper,
     lane_count,
     load,
+    signed,
     tight_kernel,
 )
 from liftproof.trees.scan import candidate_room
@@ -143,32 +144,41 @@ def _workspace(
     def indices(size: int) -> np.ndarray:
         return np.empty(size, np.uint32)
 
-    def histogram(bins: np.ndarray) -> np.ndarray:
-        return empty_aligned(tries.max(), bins.max() | 1, lanes)
+    def resolution(counts: np.ndarray) -> Bins:
+        kept = (n.bit_length() + 1, p) if inherits else (1, tries.max())
+        return Bins(
+            np.empty((n, p), np.uint8), counts, empty_aligned(*kept, counts.max() | 1, lanes)
+        )
 
-    few = np.where(is_text, n_bins, np.minimum(n_bins, COARSE_BINS + 1))
-    maps = np.empty(p, np.int32), np.empty(p, np.int32), indices(2)
-    coarse = Coarse(np.empty((n, p), np.uint8), few, histogram(few), *maps)
+    inherits = bool(settings.balanced and p <= 2 * settings.max_features)
+    fine = resolution(n_bins)
     stats = empty_aligned(n, lanes)
     stats[:], stats[:, COUNT] = 0.0, 1.0
     criterion = CausalSplit(
-        empty_aligned(n, moment_lanes // 2).view(np.float32),
-        stats,
-        fit_room(treatments),
-        candidate_room(n_bins, is_text, lanes, treatments),
-        histogram(n_bins),
-        coarse,
-        indices(p),
-        tries,
-        np.empty(1, np.uint64),
-        float(settings.min_leaf),
-        float(settings.alpha),
-        bool(settings.balanced),
-        bool(is_text.any()),
+        moments=empty_aligned(n, moment_lanes // 2).view(np.float32),
+        stats=stats,
+        fit=fit_room(treatments),
+        found=candidate_room(n_bins, is_text, lanes, treatments),
+        fine=fine,
+        coarse=resolution(np.where(is_text, n_bins, np.minimum(n_bins, COARSE_BINS + 1))),
+        scale=np.empty(p, np.int32),
+        shift=np.empty(p, np.int32),
+        labelled=np.empty(MAX_WAITING, np.int64),
+        noise=np.empty(MAX_WAITING),
+        inherits=inherits,
+        columns=np.arange(p, dtype=np.uint32),
+        shuffled=indices(p),
+        open_bins=np.empty(p, np.int64),
+        tries=tries,
+        state=np.empty(1, np.uint64),
+        min_leaf=float(settings.min_leaf),
+        alpha=float(settings.alpha),
+        balanced=bool(settings.balanced),
+        any_text=bool(is_text.any()),
     )
     nodes = np.empty(2 * (n // (settings.min_leaf * (1 + bool(settings.balanced)))) + 1, NODE)
     order = indices(n), indices(n), nodes, np.empty(MAX_WAITING, np.int64)
-    growth = Growth(np.empty((n, p), np.uint8), n_bins, is_text, *order, settings.max_depth)
+    growth = Growth(fine.codes, n_bins, is_text, *order, settings.max_depth)
     sizes = [len(sample.present)] * 3 + [len(sample.members)] * 2 + [256]
     sums, counts = empty_aligned(len(nodes), moment_lanes), np.zeros((IMPORTANCE_DEPTH, p), int)
     return criterion, growth, Scratch._make([*map(indices, sizes), sums, counts])
@@ -205,7 +215,7 @@ def _grow_groups(
             draw_to_front(state, chosen, sample.splitting, scratch.spare)
             rows = scratch.rows[: _rows_of(sample, splitting, scratch.rows)]
             _gather(sample, rows, criterion, growth)
-            nodes = growth.nodes[: grow(criterion, growth, np.int64(0), len(rows))]
+            nodes = growth.nodes[: grow(criterion, growth, signed(0), len(rows))]
             _pack(nodes, packed, tree, scratch.split_counts)
             rows = scratch.rows[: _rows_of(sample, filling, scratch.rows)]
             _fill(sample, rows, packed, tree, scratch)
@@ -236,8 +246,7 @@ def _gather(sample: Sample, rows: np.ndarray, criterion: CausalSplit, growth: Gr
         for k in range(treatments):
             stats[i, uint64(TARGET + treatments + k)] = sample.arms[row] == k + 1
     for j in range(len(criterion.columns)):
-        criterion.columns[j] = j
-    criterion.coarse.span[0] = criterion.coarse.span[1] = 0
+        criterion.shuffled[j] = j
 
 
 @helper
@@ -275,7 +284,7 @@ def _fill(sample: Sample, rows: np.ndarray, packed: Packed, tree: int, scratch: 
 
 @helper
 def _prune(packed: Packed, tree: int, sums: np.ndarray, counted: int) -> None:
-    """Store the means of the leaves that rows reached, and steer every split past an empty child."""
+    """Store the means of the leaves that rows reached, and steer splits past empty children."""
     first, first_leaf, n_leaves = packed.starts[tree, 0], packed.starts[tree, 1], 0
     for node in range(packed.starts[tree + 1, 0] - first - 1, -1, -1):
         route = packed.routes[first + node]

@@ -41,7 +41,7 @@ class MetaLearner(TableEstimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """Effects against the control: (rows,) for one treatment, else a column for each of `arms_`."""
+        """Effects against the control: (rows,) for one treatment, else a column per `arms_`."""
         effects = self._effects(self._encode(X))
         return effects[0] if len(effects) == 1 else np.column_stack(effects)
 

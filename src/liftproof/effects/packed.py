@@ -43,8 +43,9 @@ def room(trees: int, groups: int, nodes: int, lanes: int, units: int, any_text: 
 
 def trimmed(packed: Packed) -> Packed:
     nodes, leaves, sets = packed.starts[-1]
-    used = packed.routes[:nodes], packed.slots[:nodes], packed.leaves[:leaves], packed.sets[:sets]
-    return Packed._make([*(array.copy() for array in used), packed.starts, packed.drawn])
+    routes = packed.routes[:nodes].view(np.uint64).copy().view(ROUTE)  # Records copy slowly.
+    used = packed.slots[:nodes], packed.leaves[:leaves], packed.sets[:sets]
+    return Packed._make([routes, *(array.copy() for array in used), packed.starts, packed.drawn])
 
 
 def is_sound(packed: Packed, columns: int, lanes: int, units: int, group_size: int) -> bool:

@@ -66,13 +66,13 @@ class FlatTree(Nodes):
             values[number] = (
                 (values[left] + values[right]) / 2 if value is None else np.ravel(value)
             )
-        arrays = dict(zip(NODE_ARRAYS, map(np.array, zip(*rows, strict=True)), strict=False))
+        arrays: dict[str, Any] = dict(zip(NODE_ARRAYS, zip(*rows, strict=True), strict=False))
         arrays |= pack_levels(code_sets, len(rows)) | {"value": np.array(values)}
         return cls(features=tuple(features), incomplete=tuple(incomplete), **arrays)
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "FlatTree":
-        names = {key: tuple(stored.get(key, ())) for key in ("incomplete", "binary")}
+        names: Any = {key: tuple(stored.get(key, ())) for key in ("incomplete", "binary")}
         return cls(**stored_nodes(stored), **names).checked()
 
     def checked(self) -> "FlatTree":
@@ -238,7 +238,7 @@ def _level_codes(split: Split, feature: Feature) -> list[int]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Ensemble(Nodes):
-    """`base` plus the sum of many trees. Tree t fills the nodes from `roots[t]` to the next root."""
+    """`base` plus the sum of many trees. Tree t's nodes run from `roots[t]` to the next root."""
 
     roots: np.ndarray
     base: np.ndarray
@@ -303,7 +303,7 @@ class Ensemble(Nodes):
         return FlatTree(self.features, **arrays)
 
     def margin(self, X: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
-        """The base plus each tree's value, in order: (rows,) for one output, else (rows, outputs)."""
+        """The base plus each tree's value in turn. It is shaped like a tree's `predict`."""
         from liftproof.trees.routing import sum_leaves
 
         total = sum_leaves(self._routes, self.roots, self.value, self.base, self._matrix(X), n_jobs)

@@ -8,7 +8,7 @@ from numba.extending import overload
 
 from liftproof.trees.binning import Binner
 from liftproof.trees.histogram import partition
-from liftproof.trees.lanes import helper
+from liftproof.trees.lanes import TIGHT, helper, signed
 from liftproof.trees.nodes import pack_levels
 
 MAX_WAITING = 34  # The smaller child grows first, so at most log2(rows) + 1 nodes wait.
@@ -45,7 +45,7 @@ def choose_split(criterion: Any, growth: Any, node: Any, level: Any, fresh: Any)
     raise NotImplementedError("Only compiled code can call this.")
 
 
-@overload(choose_split, strict=False, jit_options={"_nrt": False, "error_model": "numpy"})
+@overload(choose_split, strict=False, jit_options=TIGHT)
 def _choose_by_type(criterion: Any, growth: Any, node: Any, level: Any, fresh: Any) -> Any:
     return _CHOOSERS[criterion.instance_class]
 
@@ -54,8 +54,8 @@ def _choose_by_type(criterion: Any, growth: Any, node: Any, level: Any, fresh: A
 def grow(criterion: Any, growth: Growth, root: int, n_rows: int) -> int:
     """Grow a tree on the first `n_rows` rows, from node `root`, and return the next free node."""
     nodes, waiting = growth.nodes, growth.waiting
-    _open(nodes, root, np.int64(0), n_rows, np.int64(0))
-    waiting[0], level, free, fresh = root, np.int64(0), root + 1, np.bool_(True)
+    _open(nodes, root, signed(0), n_rows, signed(0))
+    waiting[0], level, free, fresh = root, signed(0), root + 1, np.bool_(True)
     while level >= 0:
         node = waiting[level]
         start, stop, depth = nodes[node].start, nodes[node].stop, nodes[node].depth
@@ -65,8 +65,8 @@ def grow(criterion: Any, growth: Growth, root: int, n_rows: int) -> int:
             continue
         middle = start + partition(growth.codes, growth.rows[start:stop], growth.spare, nodes, node)
         nodes[node].child = free
-        _open(nodes, free, np.int64(start), middle, depth + 1)
-        _open(nodes, free + 1, middle, np.int64(stop), depth + 1)
+        _open(nodes, free, signed(start), middle, depth + 1)
+        _open(nodes, free + 1, middle, signed(stop), depth + 1)
         right_smaller = stop - middle < middle - start
         waiting[level], waiting[level + 1] = free + 1 - right_smaller, free + right_smaller
         level, free = level + 1, free + 2

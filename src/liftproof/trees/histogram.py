@@ -8,7 +8,7 @@ import numpy as np
 from numpy import uint64
 
 from liftproof.trees.binning import MISSING_BIN
-from liftproof.trees.lanes import GROUP, add_to, helper, load, tight_kernel
+from liftproof.trees.lanes import GROUP, add_to, helper, load, signed, tight_kernel
 
 # A node in terms of bins. The bins 1 to `cut` go left, or for text (cut 0) the bits set in
 # `members`. The left child is `child` (0 at a leaf), and the right child comes just after it.
@@ -43,27 +43,45 @@ def fill_histogram(
     columns: np.ndarray,
     histogram: np.ndarray,
 ) -> None:
-    """Set `histogram[j, b]` to the sum of `stats` over the `rows` whose `columns[j]` is in bin b."""
-    lanes, stride = stats.shape[1], histogram.shape[1] * histogram.shape[2]
-    count = len(columns)
+    """Set `histogram[j, b]` to the sum of `stats` over the `rows` with `columns[j]` in bin b."""
     flat = histogram.flat
-    for i in range(uint64(count * stride)):
+    for i in range(uint64(len(columns) * histogram.shape[1] * histogram.shape[2])):
         flat[i] = 0.0
+    if stats.shape[1] == GROUP:  # The constant compiles a second copy, with shifts for products.
+        _add_rows(codes, stats, rows, columns, histogram, GROUP)
+    else:
+        _add_rows(codes, stats, rows, columns, histogram, stats.shape[1])
+
+
+@helper
+def _add_rows(
+    codes: np.ndarray,
+    stats: np.ndarray,
+    rows: np.ndarray,
+    columns: np.ndarray,
+    histogram: np.ndarray,
+    lanes: int,
+) -> None:
+    stride, fours = histogram.shape[1] * lanes, len(rows) & -4
     for lane in range(0, lanes, GROUP):
-        # Two rows share each look-up of a column.
-        for i in range(1, len(rows), 2):
-            a, b = rows[uint64(i - 1)], rows[uint64(i)]
-            first, second = load(stats, a * lanes + lane), load(stats, b * lanes + lane)
+        for i in range(0, fours, 4):  # Four rows share each look-up of a column.
+            a, b = rows[uint64(i)], rows[uint64(i + 1)]
+            c, d = rows[uint64(i + 2)], rows[uint64(i + 3)]
+            w, x = load(stats, a * lanes + lane), load(stats, b * lanes + lane)
+            y, z = load(stats, c * lanes + lane), load(stats, d * lanes + lane)
             offset = lane
-            for column in columns:
-                bin_a, bin_b = codes[a, column], codes[b, column]
-                add_to(histogram, offset + bin_a * lanes, first)
-                add_to(histogram, offset + bin_b * lanes, second)
+            for j in columns:
+                bins = codes[a, j], codes[b, j], codes[c, j], codes[d, j]
+                add_to(histogram, offset + bins[0] * lanes, w)
+                add_to(histogram, offset + bins[1] * lanes, x)
+                add_to(histogram, offset + bins[2] * lanes, y)
+                add_to(histogram, offset + bins[3] * lanes, z)
                 offset += stride
-        if len(rows) % 2:
-            last = load(stats, rows[-1] * lanes + lane)
-            for j in range(count):
-                add_to(histogram, lane + j * stride + codes[rows[-1], columns[j]] * lanes, last)
+        for row in rows[fours:]:
+            sums, offset = load(stats, row * lanes + lane), lane
+            for j in columns:
+                add_to(histogram, offset + codes[row, j] * lanes, sums)
+                offset += stride
 
 
 @helper
@@ -100,4 +118,4 @@ def partition(
         right += uint64(not goes_left)
     for i in range(right):
         rows[left + i] = spare[i]
-    return np.int64(left)  # type: ignore[return-value]
+    return signed(left)

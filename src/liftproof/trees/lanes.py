@@ -2,16 +2,17 @@
 
 Every row of statistics starts with the lanes COUNT, WEIGHT and TARGET (weight times the first
 target). Further targets follow, then whatever a criterion needs, then zeros up to a whole group.
-Numba does not vectorise such short sums unaided, hence the three intrinsics.
+Numba does not vectorise such short sums unaided, hence the intrinsics.
 """
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.extending import intrinsic
+from numba.core import types
+from numba.extending import intrinsic, models, register_model
 
 import liftproof.compiled  # noqa: F401  (announces a first compilation)
 
@@ -21,18 +22,29 @@ COUNT, WEIGHT, TARGET = 0, 1, 2
 GROUP = 4
 
 _VECTOR = ir.VectorType(ir.DoubleType(), GROUP)
-_GROUP_TYPE = types.UniTuple(types.float64, GROUP)
-_TIGHT = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+TIGHT: Any = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_njit: Any = numba.njit
+
+# In a kernel, `int` keeps a number unsigned or a literal, and callees are compiled for each type.
+signed: Any = np.int64
+
+
+class _GroupType(types.Type):
+    """Four lanes in one register. A tuple would be taken apart on every turn of a loop."""
+
+
+_GROUP_TYPE = _GroupType("lane_group")
+register_model(_GroupType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
 def tight_kernel(function: F) -> F:
     """A kernel that allocates nothing, and so need not count references to its arrays."""
-    return cast(F, numba.njit(cache=True, **_TIGHT)(function))
+    return cast(F, _njit(cache=True, **TIGHT)(function))
 
 
 def helper(function: F) -> F:
     """A `tight_kernel` that only other kernels call, which is quicker to compile."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, **_TIGHT)(function))
+    return cast(F, _njit(no_cpython_wrapper=True, **TIGHT)(function))
 
 
 def lane_count(needed: int) -> int:
@@ -45,49 +57,42 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: An
     return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
 
 
-def _vector(builder: Any, group: Any) -> Any:
-    vector = ir.Constant(_VECTOR, ir.Undefined)
-    for lane, value in enumerate(cgutils.unpack_tuple(builder, group)):
-        vector = builder.insert_element(vector, value, ir.IntType(32)(lane))
-    return vector
-
-
-def _group(builder: Any, vector: Any) -> Any:
-    lanes = [builder.extract_element(vector, ir.IntType(32)(lane)) for lane in range(GROUP)]
-    return cgutils.pack_array(builder, lanes)
-
-
 def _load(typing: Any, array: Any, offset: Any) -> Any:
-    """The four values of a C-ordered array from flat position `offset`, as a float64 tuple."""
+    """The group at flat position `offset` of a C-ordered float32 or float64 array."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector = builder.load(_address(context, builder, array, *args), align=4)
-        return _group(builder, vector if vector.type == _VECTOR else builder.fpext(vector, _VECTOR))
+        return vector if vector.type == _VECTOR else builder.fpext(vector, _VECTOR)
 
     return _GROUP_TYPE(array, types.intp), generate
 
 
 def _add_to(typing: Any, array: Any, offset: Any, group: Any) -> Any:
-    """Add a tuple of four to a C-ordered array from flat position `offset`."""
+    """Add a group at flat position `offset` of a C-ordered float64 array."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = _address(context, builder, array, *args[:2])
-        total = builder.fadd(builder.load(address, align=8), _vector(builder, args[2]))
-        builder.store(total, address, align=8)
+        builder.store(builder.fadd(builder.load(address, align=8), args[2]), address, align=8)
         return context.get_dummy_value()
 
     return types.void(array, types.intp, _GROUP_TYPE), generate
 
 
 def _plus(typing: Any, a: Any, b: Any) -> Any:
-    """The sum of two tuples of four."""
+    return _GROUP_TYPE(a, b), lambda context, builder, signature, args: builder.fadd(*args)
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _group(builder, builder.fadd(*(_vector(builder, group) for group in args)))
 
-    return _GROUP_TYPE(_GROUP_TYPE, _GROUP_TYPE), generate
+def _zeros(typing: Any) -> Any:
+    return _GROUP_TYPE(), lambda *_: ir.Constant(_VECTOR, [0.0] * GROUP)
+
+
+def _lane_of(typing: Any, group: Any, lane: Any) -> Any:
+    signature = types.float64(group, types.intp)
+    return signature, lambda context, builder, _, args: builder.extract_element(*args)
 
 
 load: Any = intrinsic(_load)
 add_to: Any = intrinsic(_add_to)
 plus: Any = intrinsic(_plus)
+zeros: Any = intrinsic(_zeros)
+lane_of: Any = intrinsic(_lane_of)

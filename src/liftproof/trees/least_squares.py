@@ -42,8 +42,10 @@ def grow_tree(
     """
     rounds = _rounds(binner, codes, targets, weights, rows, 1, max_depth, 1.0, min_leaf)
     nodes, value, _, base = next(rounds)
-    fields = flatten(binner, nodes) | {"incomplete": binner.incomplete, "binary": binner.binary}
-    return FlatTree(**fields, value=value + base)
+    fields = flatten(binner, nodes)
+    return FlatTree(
+        **fields, value=value + base, incomplete=binner.incomplete, binary=binner.binary
+    )
 
 
 def boost(

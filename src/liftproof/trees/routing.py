@@ -6,7 +6,7 @@ import numpy as np
 from numpy import uint64
 
 from liftproof.compiled import in_threads, kernel
-from liftproof.trees.lanes import helper
+from liftproof.trees.lanes import helper, signed
 from liftproof.trees.nodes import Nodes
 
 BLOCK = 128  # Rows that descend together, so that their steps overlap in the processor.
@@ -92,9 +92,9 @@ def _descend(
         for i in range(size):
             node = at[i]
             x = X[start + i, column[node]]
-            side = np.int64(x > threshold[node])
+            side = signed(x > threshold[node])
             if paths.any_text and paths.on_text[node]:
-                side = np.int64(not _listed(paths, node, x))
+                side = signed(not _listed(paths, node, x))
             child = children[uint64(4 * node + (2 if np.isnan(x) else side))]
             at[i] = child
             unfinished |= children[uint64(4 * child + 3)]

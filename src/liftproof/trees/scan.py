@@ -10,7 +10,19 @@ import numpy as np
 from numpy import uint64
 
 from liftproof.trees.binning import MISSING_BIN
-from liftproof.trees.lanes import COUNT, GROUP, TARGET, WEIGHT, helper, load, plus, tight_kernel
+from liftproof.trees.lanes import (
+    COUNT,
+    GROUP,
+    TARGET,
+    WEIGHT,
+    helper,
+    lane_of,
+    load,
+    plus,
+    signed,
+    tight_kernel,
+    zeros,
+)
 
 
 class Candidates(NamedTuple):
@@ -47,7 +59,7 @@ def scan(
     cut along the order of its levels' means, which holds the best subset for one target (Fisher
     1958); several targets each offer their order.
     """
-    count, zero, one = np.int64(0), np.int64(0), np.int64(1)  # Literals would each be compiled for.
+    count, zero, one = signed(0), signed(0), signed(1)
     for j in range(len(columns)):
         bins = n_bins[columns[j]]
         if is_text[columns[j]]:
@@ -78,16 +90,18 @@ def _accumulate(
     lanes, left, keys = histogram.shape[2], found.left, found.key
     key, at = j << 32 | ordering << 8, uint64(count)
     for lane in range(0, lanes, GROUP):
-        sums, at = (0.0, 0.0, 0.0, 0.0), uint64(count)
+        sums, at = zeros(), uint64(count)
         for step in range(uint64(first), uint64(stop)):
-            b = np.int64(order[step])
+            b = signed(order[step])
             offset = (j * histogram.shape[1] + b) * lanes
             sums = plus(sums, load(histogram, offset + lane))
             for k in range(GROUP):
-                left[uint64(lane + k), at] = sums[k]
+                left[uint64(lane + k), at] = lane_of(sums, k)
             keys[at] = key | b
-            at += uint64(load(histogram, offset)[COUNT] > 0)  # An empty bin is overwritten.
-    return np.int64(at)  # type: ignore[return-value]
+            at += uint64(
+                lane_of(load(histogram, offset), COUNT) > 0
+            )  # An empty bin is overwritten.
+    return signed(at)
 
 
 @helper
@@ -118,7 +132,7 @@ def best_candidate(found: Candidates, count: int, floor: float) -> int:
         top = max(top, bits[c])
     for c in range(uint64(count)):
         if bits[c] == top:
-            return np.int64(c) if found.gain[c] > floor else -1  # type: ignore[return-value]
+            return signed(c) if found.gain[c] > floor else -1
     return -1
 
 

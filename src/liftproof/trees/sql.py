@@ -28,7 +28,7 @@ def check_dialect(dialect: str) -> str:
 
 
 def literal(value: Any) -> exp.Expression:
-    """`value` in SQL. A float is cast from its text, since a bare one would be read as a decimal."""
+    """`value` in SQL. A float is cast from its text, since a bare one is read as a decimal."""
     if isinstance(value, exp.Expression):
         return value.copy()
     value = value.item() if hasattr(value, "item") else value
