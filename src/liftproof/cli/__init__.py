@@ -20,6 +20,9 @@ COMMANDS: tuple[str, ...] = (
     "sql",
     "size",
     "evaluate",
+    "calibrate",
+    "recourse",
+    "verify",
 )
 
 
