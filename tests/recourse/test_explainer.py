@@ -279,9 +279,7 @@ def test_contradictions_are_named(light):
 def test_bad_input(light):
     for message, act in {
         "Did you mean 'x0'": lambda: Explainer(light.model, X, [rc.Freeze("x00")]),
-        "holds numbers": lambda: Explainer(
-            light.model, X, [rc.AllowedCategories("x0", "a".split())]
-        ),
+        "holds numbers": lambda: Explainer(light.model, X, [rc.AllowedCategories("x0", ["a"])]),
         "above 0": lambda: Explainer(light.model, X, weights={"x0": 0}),
         "4 columns": lambda: Explainer(light.model, X[:, :3]),
         "lo <= hi": lambda: Target.probability("<=", 2),

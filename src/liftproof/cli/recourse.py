@@ -101,10 +101,14 @@ def run(
     from liftproof.recourse.subject import Subject
     from liftproof.table import read_table
 
-    _check_outputs(out, certificates, model, rows, background, control_model, calibrator, constraints)
+    _check_outputs(
+        out, certificates, model, rows, background, control_model, calibrator, constraints
+    )
     subject = Subject.of(stored_model(model, control_model))
     if features is None and not subject.models[0].named:
-        raise InputError("The model has no column names. List its columns in order with --features.")
+        raise InputError(
+            "The model has no column names. List its columns in order with --features."
+        )
     if features is not None and subject.models[0].named:
         raise InputError("The model names its own columns. Leave out --features.")
     target = _target(subject, at_most, at_least, band, raw, calibrator, buffer, action)
@@ -113,14 +117,20 @@ def run(
     limits: list[Any] = [*map(recourse.Freeze, names(freeze))]
     limits += recourse.read_constraints(constraints) if constraints else []
     weights = {name: value for name, (value,) in _named("--weight", weight, "amount=2").items()}
-    explainer = recourse.Explainer(subject, reference, limits, weights=weights, whole_numbers=not fractions)
+    explainer = recourse.Explainer(
+        subject, reference, limits, weights=weights, whole_numbers=not fractions
+    )
     if background is None and explainer.n_background < FEWEST_BACKGROUND_ROWS:
         raise InputError(
             f"{rows} has too few rows to tell how large a change is. Give --background, a file of "
             "rows like those of training."
         )
     ids: Any = read_table(table, [id], kinds={id: "id"})[id].values if id else count(1)
-    options: dict[str, Any] = {"sparsity_weight": sparsity_weight, "time_limit": time_limit, "gap": gap}
+    options: dict[str, Any] = {
+        "sparsity_weight": sparsity_weight,
+        "time_limit": time_limit,
+        "gap": gap,
+    }
     batch = explainer.explain_batch(table, target, ids=ids, k=plans, **options)
     if out is not None:
         _write(batch, out)
@@ -185,12 +195,16 @@ def _target(
             raise InputError("A study takes only --action as its target, and nothing else does.")
         return Target.action(action)
     if bounded == bool(band) or (raw and calibrator):
-        raise InputError("Give --at-most, --at-least or both, or else --band; and not --raw with --calibrator.")
+        raise InputError(
+            "Give --at-most, --at-least or both, or else --band; and not --raw with --calibrator."
+        )
     ends = -math.inf if at_least is None else at_least, math.inf if at_most is None else at_most
     intervals: Any = _named("--band", band, "A=0:0.02") or {None: ends}
     if calibrator:
         return Target("calibrated", intervals, Invertible.from_json(calibrator), buffer)
-    return Target("raw" if raw or subject.link == "identity" else "probability", intervals, None, buffer)
+    return Target(
+        "raw" if raw or subject.link == "identity" else "probability", intervals, None, buffer
+    )
 
 
 def _write(batch: Any, out: str) -> None:

@@ -152,8 +152,8 @@ def find_live(
 def _group(conditions: Conditions, box: Box, live: Live, candidates: int) -> None:
     runs, run_start, segment_cell = conditions.runs, conditions.run_start, conditions.segment_cell
     groups, pieces = live.groups, live.pieces
-    count = n_pieces = n_groups = axis = first = end = 0
-    group = -1
+    count = n_pieces = n_groups = axis = 0
+    group = first = end = np.int64(-1)
     for i in range(candidates):
         c = live.condition[i]
         owner = live.place[conditions.leaf[c]]
@@ -201,7 +201,7 @@ def sweep(
     room: float,
     span: float,
 ) -> float:
-    """Reprice every condition, at `rate` score per unit of cost. Returns the axes' share of the bound.
+    """Reprice the conditions at `rate` score per unit of cost. Returns the axes' share.
 
     No price gap needs to exceed `span`, and capping them there keeps the sums precise.
     """

@@ -189,7 +189,7 @@ def _linearize(
         p, last = max(sigmoid(least[b]), sigmoid(least[a]) - lead), sigmoid(most[b])
         q = p + lead
         slope = (_logit(last + lead) - _logit(q)) / (_logit(last) - _logit(p))
-    if not (1e-6 < min(p, q) and max(p, q) < 1 - 1e-6 and 0 < slope < 1e3):
+    if not (min(p, q) > 1e-6 and max(p, q) < 1 - 1e-6 and 0 < slope < 1e3):
         return -np.inf, 0.0
     weight[a], weight[b] = 1.0, -slope
     span = most[a] - least[a] + slope * (most[b] - least[b]) + tolerance
@@ -223,7 +223,7 @@ def _vote(conditions: Conditions, box: Box, live: Live, leaves: np.ndarray, span
             conditions.leaf_start[live.leaf[best]], conditions.leaf_start[live.leaf[best] + 1]
         ):
             c = conditions.by_leaf[k]
-            axis, edge = conditions.axis[c], -1
+            axis, edge = conditions.axis[c], np.int64(-1)
             cell = box.favoured[axis]
             for run in range(run_start[c], run_start[c + 1]):
                 if box.low[axis] < runs[run, 1] and runs[run, 0] <= cell:
@@ -261,7 +261,7 @@ def _keep_live(stack: Stack, live: Live, record: np.ndarray, start: int, slack: 
 @helper
 def _split(conditions: Conditions, stack: Stack, box: Box, live: Live, record: np.ndarray) -> None:
     """Open two halves of the box, with the favoured point's on top."""
-    chosen, most, edge = -1, 0.0, -1
+    chosen, most, edge = -1, 0.0, np.int64(-1)
     for axis in range(len(box.low)):
         votes = 0.0
         for cell in range(box.low[axis] + 1, box.high[axis]):
@@ -277,7 +277,7 @@ def _split(conditions: Conditions, stack: Stack, box: Box, live: Live, record: n
     for cell in range(box.low[chosen] + 1, box.high[chosen]):
         votes += box.votes[cell]
         if votes >= most / 2:
-            edge = cell
+            edge = np.int64(cell)
             break
     if edge < 0:
         first, end = (

@@ -5,13 +5,14 @@ allowed point of a cell matters. An axis is the cells of one column, or of one g
 columns. An entry is a cell seen from one column: cells of a one-hot axis have several.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from liftproof.errors import InputError
 from liftproof.recourse.limits import Limits
 from liftproof.recourse.subject import Subject
 
@@ -41,12 +42,31 @@ class Costs:
     scale: np.ndarray
     typical: np.ndarray
 
+    @classmethod
+    def of(
+        cls,
+        limits: Limits,
+        columns: Sequence[np.ndarray],
+        weights: Mapping[str, float],
+        scales: Mapping[str, float],
+    ) -> "Costs":
+        """From each column's known values in the background, and what the user overrides."""
+        pairs = zip(limits.features, columns, strict=True)
+        scale = np.array([1.0 if f.kind == "text" else _spread(values) for f, values in pairs])
+        weight = np.ones(len(columns))
+        for what, given, array in (("weights", weights, weight), ("scales", scales, scale)):
+            for name, value in given.items():
+                if not 0 < value < np.inf:
+                    raise InputError(f"{what} gives {name!r} {value}. Give a number above 0.")
+                array[limits.column(name, what)] = value
+        return cls(weight, scale, np.array([np.median(c) if len(c) else 0.0 for c in columns]))
+
     @cached_property
     def unit(self) -> np.ndarray:
         return self.weight / self.scale
 
 
-def spread(values: np.ndarray) -> float:
+def _spread(values: np.ndarray) -> float:
     """The first that is positive of the MAD, the interquartile range, the range, and 1."""
     if not len(values):
         return 1.0
@@ -154,7 +174,7 @@ def changed(x: np.ndarray, plan: np.ndarray) -> np.ndarray:
 
 
 def _cuts(subject: Subject, j: int) -> np.ndarray:
-    parts = [model.ensemble.threshold[model.ensemble.feature == j] for model in subject.models]
+    parts = [model.ensemble.threshold[model.ensemble.feature == j] for model in subject.searched]
     for column, low, high in (blank for model in subject.models for blank in model.blanks):
         parts += [np.array([np.nextafter(low, -np.inf), high])] * (column == j)
     cuts = np.unique(np.concatenate(parts))

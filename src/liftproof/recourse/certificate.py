@@ -216,7 +216,7 @@ def _proof_mismatches(cert: dict[str, Any], again: Result) -> Iterator[str]:
     if again.cost is not None and again.cost < claimed * (1 - 1e-6):
         yield f"Solving again finds a plan at a cost of {again.cost:.9g}, below what is claimed."
     elif cert["status"] in ("optimal", "infeasible") and again.lower_bound < claimed * (1 - 1e-6):
-        yield f"Solving again within the stated limits does not confirm that it is {cert['status']}."
+        yield f"Solving again within the limits does not confirm that it is {cert['status']}."
 
 
 def _agree(found: Any, stated: Any, slack: float = 1e-9) -> bool:

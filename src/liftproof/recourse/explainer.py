@@ -3,9 +3,10 @@
 import math
 import time
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from liftproof.compiled import in_threads
 from liftproof.errors import InputError
 from liftproof.recourse import certificate, diverse
 from liftproof.recourse.advice import advise
-from liftproof.recourse.cells import Cells, Costs, changed, spread
+from liftproof.recourse.cells import Cells, Costs, changed
 from liftproof.recourse.constraints import Constraint, Grid, Integer
 from liftproof.recourse.limits import Limits, clash
 from liftproof.recourse.results import Batch, Question, Result
@@ -23,6 +24,7 @@ from liftproof.recourse.search import PRECISION, Options, interruptible
 from liftproof.recourse.solver import Solution, Solver
 from liftproof.recourse.subject import Subject
 from liftproof.recourse.targets import Goal, Target
+from liftproof.table import Feature, column_names
 from liftproof.table.arrays import as_array, is_bare
 
 
@@ -45,41 +47,36 @@ class Explainer:
         whole_numbers: bool = True,
         arm: Any = None,
     ) -> None:
-        self.subject = subject = Subject.of(model, background, arm)
-        rows = subject.reader.encode(background)
+        subject = Subject.of(model, background, arm)
+        features, rows = subject.features, subject.reader.encode(background)
         if not len(rows):
             raise InputError("The background has no rows. Give rows like those of training.")
         columns = [column[~np.isnan(column)] for column in rows.T]
-        given = [constraints] if isinstance(constraints, Constraint) else list(constraints)
-        self.constraints = (*given, *(self._whole(columns, given) if whole_numbers else ()))
-        limits = Limits(subject.features, self.constraints)
-        if clashing := clash(subject.features, self.constraints):
-            inferred = any(constraint not in given for constraint in clashing)
-            hint = " Integer comes from the background: see whole_numbers." * inferred
+        given: list[Constraint] = (
+            [constraints] if isinstance(constraints, Constraint) else [*constraints]
+        )
+        if subject.arms:
+            # A policy keeps only the columns that it reads.
+            unread = set(column_names(background)) - {feature.name for feature in features}
+            given = [c for c in given if not unread.issuperset(getattr(c, "columns", "?"))]
+        inferred = _whole(features, columns, given) if whole_numbers else []
+        limits = Limits(features, given + inferred)
+        costs = Costs.of(limits, columns, weights or {}, scales or {})
+        inferred += [g for s in subject.slopes for g in s.grid(limits, costs.scale[s.column])]
+        self.constraints = (*given, *inferred)
+        if clashing := clash(features, self.constraints):
+            hint = "".join(f" {c!r} is inferred." for c in clashing if c not in given)
             raise InputError(f"These constraints contradict each other: {_listed(clashing)}.{hint}")
+        limits = Limits(features, self.constraints)
         if limits.links and subject.is_curved:
             raise InputError(
                 "Linear and Implies cannot span columns for a pair of boosted classifiers. "
                 "Drop them, or fit the pair as regressors."
             )
-        spreads = [
-            1.0 if f.kind == "text" else spread(c)
-            for f, c in zip(subject.features, columns, strict=True)
-        ]
-        self.weights = _per_column(limits, "weights", weights, [1.0] * len(columns))
-        self.scales = _per_column(limits, "scales", scales, spreads)
-        typical = [np.median(column) if len(column) else 0.0 for column in columns]
-        costs = Costs(*map(np.array, ([*self.weights.values()], [*self.scales.values()], typical)))
-        self.solver = Solver(subject, Cells(subject, limits, costs))
-
-    def _whole(self, columns: list[np.ndarray], given: list[Constraint]) -> list[Constraint]:
-        gridded = [c.feature for c in given if isinstance(c, Grid | Integer)]
-        return [
-            Integer(feature.name)
-            for feature, values in zip(self.subject.features, columns, strict=True)
-            if feature.kind == "number" and feature.name not in gridded
-            if len(values) and (values == values.round()).all()
-        ]
+        self.weights = dict(zip(limits.position, costs.weight.tolist(), strict=True))
+        self.scales = dict(zip(limits.position, costs.scale.tolist(), strict=True))
+        self.subject, self.n_background = subject.with_stairs(limits), len(rows)
+        self.solver = Solver(self.subject, Cells(self.subject, limits, costs))
 
     def explain(
         self,
@@ -127,7 +124,7 @@ class Explainer:
         X: Any,
         target: Target,
         *,
-        ids: Sequence[Any] | None = None,
+        ids: Iterable[Any] | None = None,
         k: int = 1,
         disjoint: bool = False,
         n_jobs: int | None = None,
@@ -139,7 +136,8 @@ class Explainer:
             self._goals(target),
             Options(**options),
         )
-        labels = list(range(len(rows))) if ids is None else as_array(ids).tolist()
+        ids = range(len(rows)) if ids is None else ids
+        labels = as_array(ids if isinstance(ids, Sized) else [*islice(ids, len(rows))]).tolist()
         if len(labels) != len(rows):
             raise InputError(f"There are {len(labels):,} ids for {len(rows):,} rows.")
         self._warn_of_breaches(rows)
@@ -170,7 +168,8 @@ class Explainer:
 
     def answer(self, question: Question) -> Result:
         x, goal, options, frozen = question
-        solution = self.solver.solve(x, goal, options, frozen)
+        solver = self.solver.for_row(x)
+        solution = solver.solve(x, goal, options, frozen)
         found, reading, subject = solution.found, solution.reading, self.subject
         shared: dict[str, Any] = {
             "margin": solution.margin,
@@ -206,7 +205,7 @@ class Explainer:
             score_prob=reading.probability,
             score_calibrated=reading.calibrated,
             action=subject.arms[int(reading.raw)] if subject.arms else None,
-            _advise=partial(advise, self.solver, self.constraints, goal, x, plan),
+            _advise=partial(advise, solver, self.constraints, goal, x, plan),
             **shared,
         )
 
@@ -274,13 +273,13 @@ def _listed(constraints: Sequence[Constraint]) -> str:
     return " and ".join(map(repr, constraints))
 
 
-def _per_column(
-    limits: Limits, what: str, given: Mapping[str, float] | None, defaults: list[float]
-) -> dict[str, float]:
-    values = dict(zip(limits.position, defaults, strict=True))
-    for name, value in (given or {}).items():
-        limits.column(name, what)
-        if not 0 < value < math.inf:
-            raise InputError(f"{what} gives {name!r} {value}. Give a finite number above 0.")
-        values[name] = float(value)
-    return values
+def _whole(
+    features: Sequence[Feature], columns: list[np.ndarray], given: list[Constraint]
+) -> list[Constraint]:
+    gridded = [c.feature for c in given if isinstance(c, Grid | Integer)]
+    return [
+        Integer(feature.name)
+        for feature, values in zip(features, columns, strict=True)
+        if feature.kind == "number" and feature.name not in gridded
+        if len(values) and (values == values.round()).all()
+    ]

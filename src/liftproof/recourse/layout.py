@@ -49,8 +49,10 @@ class Conditions(NamedTuple):
 
 
 def lay_out(subject: Subject, cells: Cells) -> tuple[Trees, Conditions]:
-    records, tables, roots, sides, values, base = [], [], [], [], [], np.zeros(2)
-    for position, model in enumerate(subject.models):
+    records: list[np.ndarray] = []
+    tables: list[np.ndarray] = []
+    roots, sides, values, base = [], [], [], np.zeros(2)
+    for position, model in enumerate(subject.searched):
         is_control = subject.is_pair and position == 0
         side = int(is_control and subject.is_curved)
         factor = model.kappa if subject.is_curved else (-1 if is_control else 1) / model.divisor
@@ -98,7 +100,7 @@ def _records(subject: Subject, model: TreeModel, cells: Cells) -> tuple[np.ndarr
         low, high = blanks.get(j, (np.inf, -np.inf))
         left = value <= trees.threshold[at, None]
         if cells.is_text[j]:
-            left = np.array([np.isin(value, trees.codes_left(node)) for node in at])
+            left = np.array([np.isin(value, trees.codes_left(node)) for node in at.tolist()])
         left[:, np.isnan(value) | ((value >= low) & (value <= high))] = trees.missing_left[at, None]
         record[at, TABLE] = size + len(value) * np.arange(len(at))
         tables.append(left.ravel())

@@ -13,7 +13,7 @@ from liftproof.table import Feature
 
 
 class Limits:
-    """Per column: bounds, a grid (`step` 0 for none), allowed directions and missing-value costs."""
+    """Per column: bounds, a grid (`step` 0 for none), directions and missing-value costs."""
 
     def __init__(self, features: Sequence[Feature], constraints: Sequence[Constraint]) -> None:
         self.features = features
@@ -159,9 +159,9 @@ def _satisfiable(limits: Limits, x: np.ndarray | None) -> bool:
         low = np.where(limits.frozen | ~limits.may_fall, np.fmax(low, x), low)
         high = np.where(limits.frozen | ~limits.may_rise, np.fmin(high, x), high)
         may_lack = (may_lack & ~limits.frozen) | np.isnan(x)
-        for j in np.flatnonzero(step):
+        for j in np.flatnonzero(step).tolist():
             step[j] *= limits.on_grid(j, x[j], True) == x[j]  # A value off its grid may stay.
-    for j in np.flatnonzero(step):
+    for j in np.flatnonzero(step).tolist():
         low[j], high[j] = limits.on_grid(j, low[j], True), limits.on_grid(j, high[j], False)
     low[may_lack], high[may_lack] = -np.inf, np.inf
     sums = [(dict.fromkeys(group, 1.0), (1.0, 1.0)) for group in limits.groups]

@@ -36,7 +36,8 @@ def cheapest_linked(
     cells, sparsity = solver.cells, options.sparsity_weight
     columns = sorted({cells.limits.position[n] for link in cells.limits.links for n in link.coefs})
     best = _first_plan(solver, x, interval, options, frozen, deadline, columns)
-    bound, nodes, tried = relaxed.bound, relaxed.nodes, []
+    bound, nodes = relaxed.bound, relaxed.nodes
+    tried: list[np.ndarray] = []
     accuracy = max(options.gap, ACCURACY)
     while bound < best.cost * (1 - accuracy) and time.monotonic() < deadline:
         program = Program(solver, x, sparsity, frozen, columns, interval, best.cost)
@@ -48,7 +49,7 @@ def cheapest_linked(
         bound = max(bound, min(proved, best.cost))
         if solved.x is None:
             break
-        # The solver's tolerance lets a value stray from its cell, so settle it with the cells fixed.
+        # HiGHS's tolerance lets a value stray from its cell, so settle it with the cells fixed.
         tried.append(program.point(solved.x))
         fixed = Program(solver, x, sparsity, frozen, columns, None, best.cost, tried[-1])
         values = fixed.solve(replace(options, gap=0, node_limit=None), math.inf).x

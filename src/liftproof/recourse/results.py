@@ -63,7 +63,7 @@ class Result:
 
     @property
     def ranges(self) -> dict[str, tuple[Any, ...]]:
-        """Per changed column, the (low, high) or the categories that work if the rest is as planned."""
+        """Per changed column: the (low, high) or the categories that work, the rest as planned."""
         return self._advice.ranges
 
     @property

@@ -1,5 +1,6 @@
 """One model and its constraints, ready to give the cheapest plan that the real model accepts."""
 
+import copy
 import math
 import time
 from collections.abc import Sequence
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from liftproof.recourse.cells import Cells, Prices
-from liftproof.recourse.layout import lay_out
+from liftproof.recourse.layout import LEFT, lay_out
 from liftproof.recourse.search import IMPOSSIBLE, Found, Options, cheapest
 from liftproof.recourse.subject import Subject
 from liftproof.recourse.targets import Goal, Interval, Reading
@@ -32,6 +33,19 @@ class Solver:
         self.tolerance = 1e-11 * subject.magnitude + 1e-200
         # Compile now, so that no row's time limit pays for it.
         self.search(np.zeros(cells.axis_start[-1]), (-math.inf, math.inf), Options(), math.inf)
+
+    def for_row(self, x: np.ndarray) -> "Solver":
+        """A solver whose linear terms are exact at the values of `x` too."""
+        if not self.subject.slopes:
+            return self
+        stairs, value = self.subject.stairs[0].ensemble, self.trees.value.copy()
+        first = len(self.trees.nodes) - stairs.n_nodes
+        for slope, root, tree in zip(self.subject.slopes, stairs.roots, stairs.trees, strict=True):
+            leaf = self.trees.nodes[first + root + tree.apply(x[None])[0], LEFT]
+            value[leaf] = slope.at(x[slope.column])
+        solver = copy.copy(self)
+        solver.trees = self.trees._replace(value=value)
+        return solver
 
     def search(
         self, cost: np.ndarray, interval: Interval, options: Options, deadline: float

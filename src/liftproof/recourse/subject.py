@@ -1,6 +1,6 @@
 """What a plan is about: one model, the uplift between two, or the action of a policy."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,35 +8,61 @@ from typing import Any
 import numpy as np
 
 from liftproof import stored
-from liftproof.errors import InputError, listing
-from liftproof.table import Column, Feature, match_label
-from liftproof.table.labels import label_of
-from liftproof.trees.flat import FlatTree
+from liftproof.errors import InputError
+from liftproof.recourse.limits import Limits
+from liftproof.recourse.stairs import Slope, slopes_of
+from liftproof.table import Column, Feature
+from liftproof.trees.flat import Ensemble, FlatTree
 from liftproof.trees.importers import TreeModel, from_model
 
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """With two `models`, control first, the raw score is the difference of their predictions.
+    """With two `models`, control first, the raw score is the difference of their predictions,
+    plus any `slopes`.
 
     With `arms`, it is the position among them of the action taken.
     """
 
     models: tuple[TreeModel, ...]
     arms: tuple[Any, ...] = ()
+    slopes: tuple[Slope, ...] = ()
+    stairs: tuple[TreeModel, ...] = ()
 
     @classmethod
     def of(cls, model: Any, data: Any = None, arm: Any = None) -> "Subject":
-        policy = getattr(model, "policy", model)
+        policy, arms, slopes = getattr(model, "policy", model), (), ()
+        parts: Sequence[Any]
         if isinstance(model, Subject):
-            parts, arms = model.models, model.arms
-        elif hasattr(policy, "arms") and isinstance(getattr(policy, "tree", None), FlatTree):
-            parts, arms = (policy.tree.with_values(policy.tree.value[:, 0]),), tuple(policy.arms)
+            return replace(model, models=tuple(from_model(part, data) for part in model.models))
+        if hasattr(policy, "arms") and isinstance(getattr(policy, "tree", None), FlatTree):
+            parts, arms = [policy.tree.with_values(policy.tree.value[:, 0])], policy.arms
+        elif hasattr(model, "actions_") and isinstance(getattr(model, "tree_", None), FlatTree):
+            parts = [model.tree_.with_values(model.tree_.value.argmax(axis=1))]
+            arms = model.actions_.tolist()
+        elif type(model).__name__ == "TLearner" and type(model).__module__.startswith("liftproof"):
+            from liftproof.recourse.learners import outcome_models
+
+            parts, lines = outcome_models(model, arm)
+            slopes, arm = slopes_of(lines), None  # type: ignore[assignment]
         else:
-            parts, arms = _outcome_models(model, arm), ()
-        subject = cls(tuple(from_model(part, data) for part in parts), arms)
+            parts = _one_or_two(model)
+        if arm is not None:
+            raise InputError("arm= is for a TLearner. For a policy, use Target.action(arm).")
+        if len(arms) and not parts[0].features:
+            raise InputError("This policy gives everyone the same action, so no change alters it.")
+        subject = cls(tuple(from_model(part, data) for part in parts), tuple(arms), slopes)
         subject._check_pair()
         return subject
+
+    def with_stairs(self, limits: Limits) -> "Subject":
+        """The subject with its linear terms as trees, for columns on the grids of `limits`."""
+        trees = [slope.tree(limits) for slope in self.slopes]
+        return replace(self, stairs=(TreeModel(Ensemble.of(trees), "stairs"),) if trees else ())
+
+    @property
+    def searched(self) -> tuple[TreeModel, ...]:
+        return self.models + self.stairs
 
     def _check_pair(self) -> None:
         first, last = self.models[0], self.models[-1]
@@ -88,21 +114,25 @@ class Subject:
         for model in self.models:
             row = np.concatenate([self.recoded(model, j, x[j : j + 1]) for j in range(len(x))])
             outputs.append(float(model.own_output(row[None], model.link != "identity")[0]))
-        return outputs[1] - outputs[0]
+        return outputs[1] - outputs[0] + sum(float(s.at(x[s.column])) for s in self.slopes)
 
     @cached_property
     def magnitude(self) -> float:
-        return sum(model.magnitude * (model.kappa if self.is_pair else 1) for model in self.models)
+        return sum(
+            model.magnitude * (model.kappa if self.is_pair else 1) for model in self.searched
+        )
 
     @cached_property
     def rounding(self) -> float:
         """How far the libraries' raw score may lie from the search's."""
-        return sum(model.rounding * (model.kappa if self.is_pair else 1) for model in self.models)
+        return sum(model.rounding * (model.kappa if self.is_pair else 1) for model in self.searched)
 
     @property
     def fingerprint(self) -> str:
         prints = [model.fingerprint for model in self.models]
-        return stored.digest([prints, self.arms]) if self.is_pair or self.arms else prints[0]
+        if self.is_pair or self.arms:
+            return stored.digest([prints, self.arms, self.slopes])
+        return prints[0]
 
     def values(self, x: np.ndarray) -> dict[str, Any]:
         """An encoded row by name, with labels for text and NaN where missing."""
@@ -120,8 +150,7 @@ class Subject:
         return known.isoformat() if feature.kind == "date" and known else known
 
 
-def _outcome_models(model: Any, arm: Any) -> tuple[Any, ...]:
-    """The model itself, or the outcome models of the control and of one arm."""
+def _one_or_two(model: Any) -> tuple[Any, ...]:
     if isinstance(model, Mapping):
         if set(model) != {"control", "treated"}:
             raise InputError("Give a pair of models as {'control': ..., 'treated': ...}.")
@@ -130,14 +159,4 @@ def _outcome_models(model: Any, arm: Any) -> tuple[Any, ...]:
         if len(model) != 2:
             raise InputError("Give one model, or a pair of models as (control, treated).")
         return tuple(model)
-    if type(model).__name__ != "TLearner":
-        return (model,)
-    by_arm = model.outcome_trees()
-    control, *others = by_arm
-    if arm is None and len(others) > 1:
-        raise InputError(
-            f"Say which arm's uplift is meant, with arm=. Choose from {listing(others)}."
-        )
-    labels = [label_of(label) for label in others]
-    chosen = others[0 if arm is None else labels.index(match_label(arm, labels))]
-    return by_arm[control], by_arm[chosen]
+    return (model,)

@@ -80,7 +80,7 @@ class Target:
         calibrator: Any = None,
         buffer_logit: float = 0.0,
     ) -> "Target":
-        """One plan per named interval. The space is "calibrated" given a calibrator, else "probability"."""
+        """One plan per named interval, by default of the calibrated or else own probability."""
         space = space or ("probability" if calibrator is None else "calibrated")
         if space not in ("raw", "probability", "calibrated") or not bands:
             raise InputError(

@@ -9,7 +9,7 @@ from liftproof.trees.lanes import helper, tight_kernel
 
 
 class Walk(NamedTuple):
-    """Room for a walk: a point, each tree's leaf, each side's sum, and the score after each move."""
+    """Room for a point, each tree's leaf, each side's sum, and the score after each move."""
 
     point: np.ndarray
     leaves: np.ndarray
@@ -57,7 +57,7 @@ def score_at(trees: Trees, point: np.ndarray, leaves: np.ndarray, sums: np.ndarr
 def scores_after_moves(
     trees: Trees, conditions: Conditions, point: np.ndarray, walk: Walk
 ) -> float:
-    """The score of a point. Fills `walk.after` with the score if one axis alone moves to each cell."""
+    """The score of a point. `walk.after` gets the score if one axis alone moves to each cell."""
     nodes, table, starts, value = trees.nodes, trees.table, trees.axis_start, trees.value
     runs, run_start, by_leaf = conditions.runs, conditions.run_start, conditions.by_leaf
     _, leaves, sums, after, steps, waiting = walk

@@ -1,0 +1,77 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from lightgbm import LGBMClassifier
+
+from liftproof import calibration
+
+
+@pytest.fixture
+def loans(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {"loan amount": rng.integers(5, 90, 600) * 100, "age": rng.integers(20, 70, 600)}
+    )
+    X["home"] = pd.Categorical(rng.choice(["own", "rent"], 600))
+    y = X["loan amount"] / 2000 - X.age / 20 + (X.home == "rent") + rng.normal(size=600) > 0.5
+    model = LGBMClassifier(n_estimators=30, num_leaves=6, verbose=-1, n_jobs=1).fit(X, y)
+    model.booster_.save_model("model.txt")
+    LGBMClassifier(n_estimators=3, verbose=-1).fit(X.iloc[:, :2].values, y).booster_.save_model(
+        "bare.txt"
+    )
+    curve = calibration.BetaCalibrator().fit(model.predict_proba(X), y)
+    curve.to_json("cal.json")
+    X.to_csv("all.csv", index=False)
+    X[y].head(3).assign(name=["ann", "=bo", "cy"]).to_csv("rows.csv", index=False)
+    Path("limits.json").write_text('[{"type": "Range", "feature": "loan amount", "lo": 500}]')
+    return model, curve, X
+
+
+ASK = ["recourse", "model.txt", "rows.csv", "--background", "all.csv"]
+
+
+def test_plans_and_their_certificates(cli, loans):
+    model, curve, X = loans
+    options = "--at-most 0.3 --calibrator cal.json --freeze age --constraints limits.json --id name"
+    result = cli(*ASK, *options.split(), "--certificates", "proofs", "--out", "plans.csv", "--json")
+    plans = json.loads(result.out)["results"]
+    rows = pd.DataFrame([plan["row"] for plan in plans if plan["row"]]).astype(X.dtypes)
+    assert len(rows) and (curve.transform(model.predict_proba(rows)) <= 0.3).all()
+    assert pd.read_csv("plans.csv").id.tolist() == ["ann", "'=bo", "cy"]
+    verify = "verify", "proofs/certificate-1.json", "model.txt"
+    assert cli(*verify, "--calibrator", "cal.json", "--resolve").status == 0
+    calibration.PlattCalibrator().fit([0.1, 0.5, 0.6, 0.9], [0, 1, 0, 1]).to_json("cal.json")
+    refitted = cli(*verify, "--calibrator", "cal.json")
+    assert (refitted.status, "calibrator is not" in refitted.out) == (1, True)
+
+
+def test_bands_and_unnamed_columns(cli, loans):
+    assert "Row 3, band B" in cli(*ASK, "--band", "A=0:0.1", "--band", "B=0.1:0.4").out
+    bare = "recourse", "bare.txt", *ASK[2:], "--at-most", 0.5
+    assert "--features" in cli(*bare).err
+    assert "loan amount" in cli(*bare, "--features", "loan amount,age").out
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("", "--at-most"),
+        ("--at-most 20", "lo <= hi"),
+        ("--band A=3", "A=0:0.02"),
+        ("--at-most 0.2 --freeze agee", "Did you mean 'age'"),
+        ("--at-most 0.2 --constraints cal.json", "as a list"),
+        ("--at-most 0.2 --calibrator cal.json --out cal.json", "also an input"),
+        ("--at-most 0.2 --certificates .", "not an empty folder"),
+    ],
+)
+def test_refusals(cli, loans, options, message):
+    result = cli(*ASK, *options.split())
+    assert (result.status, message in result.err) == (2, True)
+
+
+def test_a_few_rows_cannot_set_the_scales(cli, loans):
+    assert "--background" in cli(*ASK[:3], "--at-most", 0.2).err
