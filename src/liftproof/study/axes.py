@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import combinations
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from liftproof.trees.rules import Split
 
 BINS = 16
 _MOST_LEVELS_TO_COMBINE = 5
+_TREES: WeakKeyDictionary[Binner, dict[int, FlatTree]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +36,15 @@ class Axis:
     def ordered(self) -> bool:
         return not self.binner.is_text[self.column]
 
-    @cached_property
+    @property
     def tree(self) -> FlatTree:
-        """The tree that gives each row its bin."""
+        """The tree that gives each row its bin. It is built once, so that routes can be reused."""
+        built = _TREES.setdefault(self.binner, {})
+        if self.column not in built:
+            built[self.column] = self._build()
+        return built[self.column]
+
+    def _build(self) -> FlatTree:
         root: Any = self._between(1, self.size - 1)
         if self.ordered:
             root = Branch(Split(self.name, np.inf), root, Leaf(MISSING_BIN), 0)

@@ -9,6 +9,7 @@ is below sqrt(2 (c + penalty)) at once.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy.special import ndtri
@@ -20,7 +21,7 @@ from liftproof.study.tally import add_by_cell
 from liftproof.trees.binning import Binner
 from liftproof.trees.least_squares import boost
 
-_UNITS = 2000
+_UNITS = 1500
 _REPEATS = 512  # Each is used twice, once negated.
 _LOWEST_SIMULATED_LEVEL = 0.03
 # The maximum of a smooth Gaussian field in two dimensions has a tail like k^3 exp(-k^2 / 2), so
@@ -54,15 +55,16 @@ def simulate_maxima(
     """`penalties` are (groups, 2) for each block, and infinite for a group that is left out."""
     if not any(np.isfinite(penalty).any() for penalty in penalties):
         return Maxima(np.empty(0))
-    codes, variance = _units(sample, residual, grid)
-    noise = np.random.default_rng(seed).standard_normal((len(codes), _REPEATS), np.float32)
+    X, variance = _units(sample, residual, grid)
+    bins = cache(lambda tree: tree.predict(X).astype(np.intp))
+    noise = np.random.default_rng(seed).standard_normal((len(X), _REPEATS), np.float32)
     noise *= np.sqrt(variance).astype(np.float32)[:, None]
-    whole, every_unit = noise.sum(0), np.ones(len(codes), bool)
+    whole, every_unit = noise.sum(0), np.ones(len(X), bool)
     z = whole / np.float32(math.sqrt(variance.sum()))
     best = np.stack([z.clip(0) ** 2 / 2, z.clip(max=0) ** 2 / 2])
     for block, penalty in zip(blocks, penalties, strict=True):
         shape = [axis.size for axis in block.axes]
-        cell = np.ravel_multi_index([codes[:, axis.column] for axis in block.axes], shape)
+        cell = np.ravel_multi_index([bins(axis.tree) for axis in block.axes], shape)
         by_bin = np.zeros((math.prod(shape), _REPEATS), np.float32)
         add_by_cell(cell.astype(np.int32), every_unit, noise, by_bin)
         inside = block.totals(np.bincount(cell, variance, len(by_bin))[:, None])
@@ -74,7 +76,7 @@ def simulate_maxima(
 
 
 def _units(sample: Rows, residual: np.ndarray, grid: Binner) -> tuple[np.ndarray, np.ndarray]:
-    """The bins of some units, and each one's variance by a smooth model.
+    """The features of some units, and each one's variance by a smooth model.
 
     Squared residuals themselves would make a few units decide the correlations, and so understate
     how many different rules there are.
@@ -89,7 +91,7 @@ def _units(sample: Rows, residual: np.ndarray, grid: Binner) -> tuple[np.ndarray
     squares = (error**2 / max(np.mean(error**2), 1e-300)).clip(max=25)
     codes, leaf = grid.transform(X), max(20, len(X) // 16)
     model = boost(grid, codes, squares, n_trees=5, max_depth=2, learning_rate=0.4, min_leaf=leaf)
-    return codes[:_UNITS], model.margin(X[:_UNITS]).clip(max(squares.mean() / 20, 1e-6))
+    return X[:_UNITS], model.margin(X[:_UNITS]).clip(max(squares.mean() / 20, 1e-6))
 
 
 @kernel

@@ -10,7 +10,7 @@ from scipy.special import ndtr
 from liftproof.claims.moments import Moments, Sums
 from liftproof.study import feature_weights
 from liftproof.study.allocation import Allocation
-from liftproof.study.axes import axes_of
+from liftproof.study.axes import BINS, Axis, axes_of
 from liftproof.study.candidates import Appraiser, Candidate
 from liftproof.study.critical import simulate_maxima
 from liftproof.study.measures import Measures
@@ -29,6 +29,7 @@ from liftproof.study.source import Partition, Rows
 from liftproof.trees.binning import Binner
 
 MOST_PAIRED = 8
+MOST_REFINED = 3
 _MOST_PAIR_CELLS = 400_000  # groups times arms, which bounds memory with many arms
 
 Gather = Callable[[Sequence[Partition], Measures], list[Moments]]
@@ -64,9 +65,12 @@ class Family:
         self.charges = dict(
             zip((a.name for a in axes), feature_weights.charges(evidence), strict=True)
         )
-        pairs = _pairs(singles, evidence, len(design.arms))
-        by_bin += [moments.sums for moments in gather(list(map(partition_of, pairs)), measures)]
-        self.blocks: list[Block] = [*singles, *pairs]
+        ranked = [singles[j] for j in np.argsort(-np.array(evidence), kind="stable")]
+        pairs, finer = _pairs(ranked, len(design.arms)), _finer_axes(ranked, sample.X)
+        partitions = [*map(partition_of, pairs), *((axis.tree,) for axis in finer)]
+        by_bin += [moments.sums for moments in gather(partitions, measures)]
+        counts = [sums.rows.sum(1) for sums in by_bin[len(singles) + len(pairs) :]]
+        self.blocks: list[Block] = [*singles, *pairs, *map(Singles.fine, finer, counts)]
         penalties = self._collect(by_bin)
         residual = sample.y - sum(measures.adjustment.predict(sample.X))
         seed, treated = appraiser.question.seed, len(design.arms) - 1
@@ -96,7 +100,7 @@ class Family:
             arrays.append(
                 block.totals(sums.array.reshape(len(sums.array), -1)).reshape(-1, *whole.shape)
             )
-            charge = sum(self.charges[axis.name] for axis in block.axes)
+            charge = block.surcharge + sum(self.charges[axis.name] for axis in block.axes)
             penalties.append(charge + block.is_long[:, None] * LONGER_PENALTY)
         inside, penalty = np.concatenate(arrays), np.concatenate(penalties)
         both = replace(self.whole, array=np.stack([inside, whole - inside], axis=1))
@@ -117,9 +121,17 @@ class Family:
         return self.blocks[block], int(position - self._starts[block])
 
 
-def _pairs(singles: Sequence[Singles], evidence: Sequence[float], arms: int) -> list[Pairs]:
+def _finer_axes(ranked: Sequence[Singles], X: np.ndarray) -> list[Axis]:
+    coarse = [s.axis for s in ranked if s.axis.ordered and s.axis.size > BINS // 2][:MOST_REFINED]
+    if not coarse:
+        return []
+    fine = Binner.fit(X[:20_000], coarse[0].binner.features, 4 * BINS, readable=True)
+    fine = replace(fine, incomplete=coarse[0].binner.incomplete)
+    return [Axis(fine, axis.column) for axis in coarse if fine.n_bins[axis.column] > axis.size]
+
+
+def _pairs(ranked: Sequence[Singles], arms: int) -> list[Pairs]:
     """Pairs grow as the square of the columns, so only the most promising columns get them."""
-    ranked = [singles[j] for j in np.argsort(-np.array(evidence), kind="stable")]
     paired = [single for single in ranked if len(single.sides)][:MOST_PAIRED]
     while (
         sum(len(Pairs(*two).is_long) for two in combinations(paired, 2)) * arms > _MOST_PAIR_CELLS

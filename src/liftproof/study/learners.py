@@ -147,6 +147,11 @@ def _tree_of(model: Any, design: Design) -> FlatTree | None:
     tree = model if isinstance(model, FlatTree) else getattr(model, "tree_", None)
     if tree is None or isinstance(tree, FlatTree):
         return tree
+    if tree.n_node_samples[0] >= design.rows:
+        raise InputError(
+            f"The tree was fitted on {tree.n_node_samples[0]:,} rows, which is the whole table or "
+            "more. Fit it on the training rows that split marks."
+        )
     from liftproof.trees.importers import flat_tree
 
     return flat_tree(model, None if hasattr(model, "feature_names_in_") else design.features)

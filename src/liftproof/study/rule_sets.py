@@ -14,6 +14,7 @@ from liftproof.trees.flat import Branch, FlatTree, Leaf
 MIN_SHARE = 0.05
 MIN_UNITS = 30
 _USUAL_SHARE = 0.3
+_FINE_PENALTY = 1.0
 # What a group, and its complement, are charged for being longer than one condition.
 LONGER_PENALTY = np.array([2.0, 4.0])
 
@@ -28,6 +29,12 @@ class Singles:
     axis: Axis
     sides: np.ndarray
     ranges: np.ndarray  # (ranges, 2): rows of `sides`
+    surcharge: float = 0.0
+
+    @classmethod
+    def fine(cls, axis: Axis, counts: np.ndarray) -> "Singles":
+        """Thresholds alone, on a finer grid, for when the rows can tell nearby cuts apart."""
+        return cls(axis, axis.sides(counts), np.empty((0, 2), np.intp), _FINE_PENALTY)
 
     @classmethod
     def of(cls, axis: Axis, counts: np.ndarray) -> "Singles":
@@ -61,6 +68,7 @@ class Pairs:
 
     first: Singles
     second: Singles
+    surcharge: float = 0.0
 
     @property
     def axes(self) -> tuple[Axis, ...]:
