@@ -18,6 +18,10 @@ class Layout:
     measures: tuple[str, ...]
     simple: bool
 
+    @property
+    def width(self) -> int:
+        return len(self.terms(0, 0, [0] * len(self.measures)))
+
     def terms(self, rows: Any, weight: Any, totals: list[Any]) -> list[Any]:
         """What one unit adds to each sum. Works on arrays and on SQL expressions alike."""
         terms = [rows, *totals, *(total * total for total in totals)]

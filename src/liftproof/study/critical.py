@@ -59,7 +59,7 @@ def simulate_maxima(
     bins = cache(lambda tree: tree.predict(X).astype(np.intp))
     noise = np.random.default_rng(seed).standard_normal((len(X), _REPEATS), np.float32)
     noise *= np.sqrt(variance).astype(np.float32)[:, None]
-    whole, every_unit = noise.sum(0), np.ones(len(X), bool)
+    whole, every_unit = noise.sum(0), np.arange(len(X))
     z = whole / np.float32(math.sqrt(variance.sum()))
     best = np.stack([z.clip(0) ** 2 / 2, z.clip(max=0) ** 2 / 2])
     for block, penalty in zip(blocks, penalties, strict=True):

@@ -13,8 +13,8 @@ from liftproof.study.candidates import Candidate
 from liftproof.study.source import Design
 
 # Among rules that are all certified, the share of its margin of error that ranking holds against
-# each. Leaving a certified blanket rule is held to the whole margin.
-_CAUTION = 0.7
+# each. A rule must clear it, too, to displace a certified blanket rule.
+CAUTION = 0.7
 _POWER_Z = 0.84  # four chances in five
 _SETTLING_Z = 2.8  # about the critical value of a blanket rule or a learned one
 
@@ -72,10 +72,9 @@ def affordable(spend: Any, budget: float | None) -> Any:
     return np.where(spend > budget * (1 + 1e-9), budget / np.maximum(spend, 1e-300), 1.0)
 
 
-def discounted(gain: Any, doubt: Any, gain_over_nobody: Any, fraction: Any, base: int) -> Any:
-    """What ranks a rule against the blanket rule `base`, when `fraction` of it is affordable."""
-    caution = _CAUTION if base == 0 else 1.0
-    return gain - (1 - fraction) * gain_over_nobody - caution * np.maximum(fraction, 1e-300) * doubt
+def discounted(gain: Any, doubt: Any, gain_over_nobody: Any, fraction: Any) -> Any:
+    """What ranks a rule against a blanket rule, when `fraction` of it is affordable."""
+    return gain - (1 - fraction) * gain_over_nobody - CAUTION * np.maximum(fraction, 1e-300) * doubt
 
 
 def base_action(blankets: Sequence[Candidate], budget: float | None) -> int:
@@ -90,7 +89,7 @@ def choose(contest: Contest, budget: float | None) -> Candidate:
     best, best_merit = blankets[base], -math.inf
     for rule in (*(() if base else blankets), *rules):
         fraction = affordable(rule.spend, budget)
-        merit = discounted(rule.merit[base], rule.doubt[base], rule.merit[0], fraction, base)
+        merit = discounted(rule.merit[base], rule.doubt[base], rule.merit[0], fraction)
         pays = rule.beats[0] or (rule.beats[base] and fraction == 1)
         improves = merit > 0 or (rule.beats[base] and (fraction == 1 or base == 0))
         if pays and improves and fraction > 0 and merit > best_merit:

@@ -8,7 +8,7 @@ from scipy.special import ndtr, ndtri
 from liftproof.claims.interweave import effect_contrasts
 from liftproof.claims.moments import Moments
 from liftproof.study.candidates import Candidate, gain_contrast
-from liftproof.study.decision import affordable, discounted
+from liftproof.study.decision import CAUTION, affordable, discounted
 from liftproof.study.family import Family
 from liftproof.study.rule_sets import rule_tree
 
@@ -69,9 +69,7 @@ class FamilySearch:
         gain, doubt, spend = (
             array[action, sides].sum(1) for array in (self.gain, self.doubt, self.spend)
         )
-        merit = discounted(
-            gain, doubt, over_nobody.estimate, affordable(spend, self.budget), self.base
-        )
+        merit = discounted(gain, doubt, over_nobody.estimate, affordable(spend, self.budget))
         at = int(np.where(certified, merit, -np.inf).argmax())
         block, number = family.origin(group[at])
         candidate = family.appraiser.appraise(
@@ -86,17 +84,13 @@ class FamilySearch:
 
     def _finalists(self, margin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The best groups, with each side's arm: its best, if that is clearly better than `base`."""
-        hopeful = self.gain > self.doubt
+        hopeful = self.gain > (CAUTION if self.base else 1) * self.doubt
         group = np.flatnonzero(hopeful.any(0).reshape(-1, 2).any(1))
         sides = 2 * group[:, None] + np.arange(2)
         gain = self.gain[:, sides]
         over_nobody = gain - gain[0]
         merit = discounted(
-            gain,
-            margin[:, sides],
-            over_nobody,
-            affordable(self.spend[:, sides], self.budget),
-            self.base,
+            gain, margin[:, sides], over_nobody, affordable(self.spend[:, sides], self.budget)
         )
         merit = np.where(hopeful[:, sides], merit, -np.inf)
         action, best = merit.argmax(0), merit.max(0)

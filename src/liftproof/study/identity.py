@@ -15,7 +15,7 @@ _CLEAR_EXCESS = 3.5  # standard errors
 
 def fingerprint(rows: Rows, design: Design) -> str:
     extras = [column for column in (rows.paid, rows.weight) if column is not None]
-    keys = _mixed(_feature_keys(rows), rows.arm, rows.y, *extras)
+    keys = _mixed(rows.feature_keys, rows.arm, rows.y, *extras)
     return digest([design, _total(keys)])
 
 
@@ -34,7 +34,7 @@ class Sketch:
     @classmethod
     def of(cls, rows: Rows) -> "Sketch":
         few = rows.take(np.unique(np.linspace(0, len(rows) - 1, SKETCH_ROWS).astype(int)))
-        shuffled, keys = np.random.default_rng(0).permutation(few.arm), _feature_keys(few)
+        shuffled, keys = np.random.default_rng(0).permutation(few.arm), few.feature_keys
         pairs = [
             (_short(keys, few.arm, mark).tolist(), _short(keys, shuffled, mark).tolist())
             for mark in (few.draw, few.y)
@@ -43,7 +43,7 @@ class Sketch:
 
     def overlap(self, rows: Rows) -> tuple[bool, bool]:
         """Whether sketched rows clearly recur in `rows`: with their draws, and at all."""
-        keys = _feature_keys(rows)
+        keys = rows.feature_keys
         kept_draws = _recurs(self.by_draw, _short(keys, rows.arm, rows.draw))
         return kept_draws, kept_draws or _recurs(self.by_outcome, _short(keys, rows.arm, rows.y))
 
@@ -56,12 +56,12 @@ class Sketch:
 
 
 def placed_total(rows: Rows) -> str:
-    return _total(_mixed(_feature_keys(rows), rows.arm, rows.draw))
+    return _total(_mixed(rows.feature_keys, rows.arm, rows.draw))
 
 
 def outcome_free_total(rows: Rows) -> str:
     """The same for any order of the same features and arms."""
-    return _total(_mixed(_feature_keys(rows), rows.arm))
+    return _total(_mixed(rows.feature_keys, rows.arm))
 
 
 def order_total(rows: Rows) -> str:
@@ -74,21 +74,12 @@ def _recurs(hashes: tuple[list[int], list[int]], present: np.ndarray) -> bool:
     return int(real.sum()) - int(decoy.sum()) > _CLEAR_EXCESS * math.sqrt((real != decoy).sum())
 
 
-def _feature_keys(rows: Rows) -> np.ndarray:
-    # Adding zero turns -0.0 into 0.0, and fmin gives every NaN the same bits.
-    bits = np.fmin(rows.X + 0.0, np.inf).view(np.uint64)
-    bits ^= bits >> np.uint64(32)
-    return bits @ (
-        np.random.default_rng(0).integers(2**63, size=bits.shape[1], dtype=np.uint64) | 1
-    )
-
-
 def _mixed(keys: np.ndarray, *columns: np.ndarray) -> np.ndarray:
     for column in columns:
         keys = keys ^ (column + 0.0).view(np.uint64)
-        for multiplier in (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93):
-            keys ^= keys >> np.uint64(32)
-            keys *= np.uint64(multiplier)
+        keys ^= keys >> np.uint64(32)
+        keys *= np.uint64(0x9E3779B97F4A7C15)
+        keys ^= keys >> np.uint64(29)
     return keys
 
 

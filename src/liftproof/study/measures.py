@@ -42,7 +42,7 @@ class Measures:
         return replace(self, names=names)
 
     def formula(
-        self, name: str, y: Any, paid: Any, predicted: tuple[Any, Any], positive: Callable
+        self, name: str, y: Any, paid: Any, predicted: Sequence[Any], positive: Callable
     ) -> Any:
         """One measure of a row, from arrays or from SQL expressions."""
         linear, trees = predicted
@@ -63,8 +63,9 @@ class Measures:
         predicted: tuple[np.ndarray, np.ndarray],
         kept: np.ndarray | None = None,
     ) -> list[Moments]:
-        def measure(name: str) -> np.ndarray:
-            return self.formula(name, tally.rows.y, tally.rows.paid, predicted, lambda x: x.clip(0))
+        def measure(name: str, part: slice) -> np.ndarray:
+            y, paid, parts = tally.rows.y[part], tally.rows.paid[part], [p[part] for p in predicted]
+            return self.formula(name, y, paid, parts, lambda x: np.maximum(x, 0))
 
         return tally.moments(partitions, self.names, measure, kept)
 

@@ -85,7 +85,7 @@ class MemorySource:
     ) -> list[Moments]:
         kept = {Side.EVALUATION: ~self._training, Side.UNSAMPLED: ~self._sampled}.get(side)
         if measures is None:
-            return self._tally.moments(partitions, (), np.asarray, kept)
+            return self._tally.moments(partitions, kept=kept)
         if self._predicted is None or self._predicted[0] is not measures.adjustment:
             self._predicted = measures.adjustment, measures.adjustment.predict(self._rows.X)
         return measures.tally(self._tally, partitions, self._predicted[1], kept)
@@ -114,7 +114,7 @@ class MemorySource:
             return
         flags = replace(self._rows, X=missing[:, None].astype(float))
         by_flag = FlatTree.build([Feature("flag")], Branch(Split("flag", 0.5), Leaf(0), Leaf(1)))
-        [moments] = RowTally(flags, len(self.design.arms)).moments([(by_flag,)], (), np.asarray)
+        [moments] = RowTally(flags, len(self.design.arms)).moments([(by_flag,)])
         self.notes += (check_missing_outcomes(self._question, self.design, moments),)
         if self._question.missing == "drop":
             self._rows = self._rows.take(~missing)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from enum import Enum
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -104,6 +105,17 @@ class Rows:
         if self.cluster is not None:
             taken["cluster"] = np.unique(taken["cluster"], return_inverse=True)[1]
         return replace(self, **taken)
+
+    @cached_property
+    def feature_keys(self) -> np.ndarray:
+        """A 64-bit hash of each row's features."""
+        odd = np.random.default_rng(0).integers(2**63, size=self.X.shape[1], dtype=np.uint64) | 1
+        keys = []
+        for start in range(0, len(self), 4096):
+            # Adding zero turns -0.0 into 0.0, and fmin gives every NaN the same bits.
+            bits = np.fmin(self.X[start : start + 4096] + 0.0, np.inf).view(np.uint64)
+            keys.append((bits ^ (bits >> np.uint64(32))) @ odd)
+        return np.concatenate(keys)
 
     def balancing_weights(self) -> np.ndarray:
         """Weights under which every arm stands for the whole population."""
