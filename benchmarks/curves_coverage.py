@@ -44,7 +44,7 @@ def figures(rng, rows, replicates):
 
 
 def any_false_verdict(rng, rows, treated_share, buyers, cost):
-    """Three useless scores, on spend that is skewed if few buy, and that treatment does not move."""
+    """Three useless scores, on skewed spend that treatment does not move."""
     spend = (rng.random(rows) < buyers) * rng.lognormal(4, 1, rows)
     data = {"arm": rng.random(rows) < treated_share, "spend": spend}
     data |= dict(zip("abc", rng.random((3, rows)), strict=True))

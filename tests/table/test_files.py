@@ -11,6 +11,7 @@ import pytest
 
 from liftproof import InputError
 from liftproof.table import File, column_names, encode, read_table, sources, typed
+from liftproof.table.counting import row_count
 
 HEADER = ["id", "arm", "spend", "member", "joined", "city"]
 ROWS = [
@@ -265,6 +266,21 @@ def test_too_many_levels_are_refused_but_ids_have_no_limit(save):
     with pytest.raises(InputError, match="100,000 different labels"):
         read_table(path)
     assert len(read_table(path, kinds={"x": "id"})) == 100_001
+
+
+def test_rows_are_counted_as_they_are_read(save):
+    for name in ("empty rows", "title", "line break in a cell"):
+        assert row_count(save(VARIANTS[name])) == len(ROWS)
+    assert row_count(duckdb.sql("FROM range(3)")) == row_count({"a": [1, 2, 3]}) == 3
+
+
+def test_a_workbook_of_an_unknown_zip_version_is_refused(save):
+    book = io.BytesIO()
+    openpyxl.Workbook().save(book)
+    data = bytearray(book.getvalue())
+    data[data.rindex(b"PK\x01\x02") + 6] = 64
+    with pytest.raises(InputError, match="Cannot read"):
+        read_table(save(bytes(data)))
 
 
 def test_a_missing_file_and_a_header_alone(save, tmp_path):

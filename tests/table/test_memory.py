@@ -185,7 +185,8 @@ def test_group_codes_do_not_depend_on_how_ids_are_stored():
 
 
 def test_tables_in_memory_do_not_load_duckdb():
-    code = "import sys, liftproof.table as t; t.read_table({'a': [1], 'b': ['x']}); t.id_hashes([1], 0)"
+    code = "import sys, liftproof.table as t; t.read_table({'a': [1], 'b': ['x']})"
+    code += "; t.id_hashes([1], 0)"
     found = subprocess.run(
         [sys.executable, "-c", f"{code}; print(*sys.modules)"],
         capture_output=True,

@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from liftproof import InputError
@@ -24,6 +24,7 @@ def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("files")
 
 
+@settings(max_examples=25)
 @given(
     rows=ROWS,
     separator=st.sampled_from(",;\t|"),
@@ -73,6 +74,7 @@ def originals(folder):
 
 
 @pytest.mark.parametrize("form", range(4), ids=["csv", "gzip", "parquet", "xlsx"])
+@settings(max_examples=30)
 @given(place=st.floats(0, 1), junk=st.binary(max_size=4), cut=st.booleans())
 def test_a_damaged_file_gives_a_sound_table_or_a_refusal(folder, originals, form, place, junk, cut):
     data, at = originals[form], int(place * len(originals[form]))

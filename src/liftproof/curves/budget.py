@@ -79,7 +79,7 @@ class BudgetCurve:
     def integrated_difference(
         self, other: "BudgetCurve", spend: float, average: bool = False
     ) -> PairedEstimate:
-        """The area between two curves up to `spend`. With `average`, that area divided by `spend`."""
+        """The area between two curves up to `spend`. With `average`, it is divided by `spend`."""
         self._check_scale(other)
         area = self._estimates([spend], _AREA)[0] - other._estimates([spend], _AREA)[0]
         if average and spend == 0:

@@ -156,7 +156,7 @@ def open_file(file: File, near: Sequence[str], connection: Connection, scratch: 
             else text_layout(path, near, scratch / f"{number}.csv")
             for number, (path, form) in enumerate(zip(paths, formats, strict=True))
         )
-    except (csv.Error, zipfile.BadZipFile) as error:
+    except (csv.Error, zipfile.BadZipFile, NotImplementedError) as error:
         raise InputError(f"Cannot read {file}: {error}.") from error
     names = _names(layouts[0])
     for path, layout in zip(paths, layouts, strict=True):
