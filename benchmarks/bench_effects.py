@@ -92,7 +92,7 @@ CASES = [
     Case("causal forest: predict 10,000 rows", (4_000, 100_000), partial(forest_jobs, "C", True)),
     Case("causal forest: fit three arms", (4_000,), partial(forest_jobs, "M", False)),
     *(
-        Case(f"{name}-learner", (4_000, 100_000), partial(learner_jobs, name))
+        Case(f"{name}-learner", (4_000, 50_000), partial(learner_jobs, name))
         for name in ("S", "T", "X", "DR", "R")
     ),
 ]

@@ -30,7 +30,7 @@ from liftproof.trees.binning import Binner
 
 MAX_TREATMENTS = 20
 MAX_TERMS = 200
-CENTERING_FOLDS = 3
+FEW_ROWS = 20_000  # Up to here, two more folds make centering noticeably more accurate.
 
 
 class CausalForest(TableEstimator):
@@ -129,8 +129,9 @@ class CausalForest(TableEstimator):
         )
 
     def _centre(self, data: Experiment, baseline: Any, rng: np.random.Generator) -> Residuals:
-        folds, seed = assign_folds(data, CENTERING_FOLDS, rng), int(rng.integers(2**31))
-        model = BoostedRegressor(100, learning_rate=0.25, random_state=seed)
+        folds = assign_folds(data, 5 if len(data.y) <= FEW_ROWS else 3, rng)
+        seed = int(rng.integers(2**31))
+        model = BoostedRegressor(100, max_depth=4, random_state=seed)
         fitter = Fitter.of(model, data, seed, self.n_jobs)
         baseline = fitter.cross_fit(data.y, folds) if baseline is None else baseline
         weights = np.ones(len(data.y)) if data.weights is None else data.weights
