@@ -31,3 +31,16 @@ def cli(capsys):
         return SimpleNamespace(status=status, out=out, err=err)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def require():
+    """Skip where an outside program is absent, except in CI, which installs them all."""
+
+    def check(found, name):
+        if not found:
+            stop = pytest.fail if os.environ.get("LIFTPROOF_REQUIRE_TOOLS") else pytest.skip
+            stop(f"{name} is not installed")
+        return found
+
+    return check

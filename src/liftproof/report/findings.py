@@ -122,7 +122,7 @@ class Findings:
 
     def _ceiling(self) -> Iterator[Statement]:
         decision = self.decision
-        if decision.ceiling is not None and decision.verdict != "rule":
+        if decision.ceiling is not None:
             arm = self.study.design.labels.index(decision.ceiling_over)
             base = f"giving everyone {self.names[arm]}" if arm else "treating nobody"
             most = self.units.money(decision.ceiling, math.ceil)
@@ -146,7 +146,8 @@ class Findings:
         if self.treats and (rivals := [self.names[arm] for arm in self._rivals(beaten=False)]):
             subject = "Targeting" if decision.verdict == "rule" else "It"
             texts.append(
-                f"{subject} was not shown to beat giving everyone {_either(rivals)}{self._on_budget()}."
+                f"{subject} was not shown to beat giving everyone "
+                f"{_either(rivals)}{self._on_budget()}."
             )
         texts += [
             "For {}, {} was not shown to beat {}.".format(claim.node, *claim.arm_names)
@@ -157,7 +158,8 @@ class Findings:
             texts.append("Whether treating pays. That is not evidence that it has no effect.")
         if decision.more_rows:
             texts.append(
-                f"If the estimates are right, roughly {decision.more_rows:,} more rows would settle it."
+                f"If the estimates are right, roughly {decision.more_rows:,} more rows would "
+                "settle it."
             )
         return [Statement("not shown", text) for text in texts]
 
@@ -236,7 +238,8 @@ class Findings:
             return f"about {money(gain.estimate)}"
         level = 1 - self.study.question.alpha
         low, high = gain.interval(level)
-        return f"about {money(gain.estimate)} ({number(100 * level)}% interval {money(low)} to {money(high)})"
+        interval = f"{number(100 * level)}% interval {money(low)} to {money(high)}"
+        return f"about {money(gain.estimate)} ({interval})"
 
 
 def _either(names: list[str] | tuple[str, ...]) -> str:

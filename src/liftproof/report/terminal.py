@@ -14,7 +14,7 @@ WIDTH = 100
 
 def study_text(study: Study) -> str:
     findings = Findings(study)
-    tree = []
+    tree, outcome = [], printable(findings.units.outcome_name)
     for group in study.pruned_groups():
         indent = "  " * (group.depth + 1)
         tree.append(f"{indent}{printable(group.condition)} ({group.share:.0%} of rows)")
@@ -26,7 +26,7 @@ def study_text(study: Study) -> str:
         f"Groups, on {study.evaluation_rows:,} evaluation rows": tree,
         "Differences that change no action": _lines(findings.differences()),
         "What the data did not settle": _lines(findings.unsettled()),
-        f"Average effect on {printable(findings.units.outcome_name)}, all {study.design.rows:,} rows": _lines(
+        f"Average effect on {outcome}, all {study.design.rows:,} rows": _lines(
             findings.average_effects()
         ),
         "Notes": [_wrapped(note, "  ", "    ") for note in findings.notes()],

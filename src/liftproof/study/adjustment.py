@@ -107,7 +107,7 @@ def fit_adjustment(
 
 
 def _linear_terms(X: np.ndarray, binner: Binner, target: np.ndarray) -> Adjustment:
-    """Ordered columns that vary, held within their 1st and 99th percentiles against stray values."""
+    """Ordered columns that vary, held within their 1st and 99th percentiles."""
     columns = np.flatnonzero(~binner.is_text & (binner.n_bins > 2))
     ordered = np.sort(X[:: 1 + len(X) // 10_000, columns], axis=0)
     last = np.maximum((ordered == ordered).sum(0) - 1, 0)

@@ -151,7 +151,7 @@ def _explored(question: Question, source: Source, learner: Any) -> tuple[Plan, T
         checks = check_design(question, source, axes_of(grid))
     with progress.step("Learning from training rows"):
         plan, training = make_plan(question, source.design, sample, grid, learner)
-    digests = {
+    digests: dict[str, Any] = {
         "table_digest": outcome_free_total(source.probe()),
         "order_digest": order_total(sample),
     }

@@ -66,7 +66,7 @@ def gain_contrast(
     versus: Any,
     units: float,
 ) -> Contrast:
-    """Gains of rules over blanket rules. Arrays are (rules, pieces); `first` is a piece's first cell.
+    """Gains over blanket rules. Arrays are (rules, pieces); `first` is a piece's first cell.
 
     The pieces' shares are estimates too, and add the variance of a multinomial draw.
     """
@@ -103,7 +103,7 @@ class Appraiser:
         piece_levels: Any = 0.0,
         **borrowed: Sums,
     ) -> Candidate:
-        """`levels` test the rule against each blanket; `piece_levels`, each piece's arm's rivals."""
+        """`levels` test it against each blanket rule; `piece_levels`, arms within a piece."""
         sums, arms = pieces.sums, len(self.design.arms)
         cells = self.measures.cells(pieces, "net", **borrowed)
         shares, first = sums.rows.sum(1) / sums.rows.sum(), np.arange(len(actions)) * arms
@@ -190,7 +190,7 @@ class Appraiser:
 
 
 def _tested(templates: Sequence[Claim], contrast: Contrast, levels: np.ndarray) -> list[Claim]:
-    """Claims that each estimate is over its threshold. Their bounds hold together, so none is cut."""
+    """Claims that each quantity beats its threshold. The bounds hold together, so none is cut."""
     thresholds = np.array([claim.threshold for claim in templates])
     pvalues = contrast.pvalue(thresholds, 1)
     lows = contrast.estimate - contrast.margin(levels, 1)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Real
 
 import numpy as np
 from scipy.special import bdtr, bdtrc
@@ -48,9 +47,9 @@ def check_design(
         axis.name for axis, e in zip(axes, found, strict=True) if e.max(initial=0) > limit
     ]:
         raise InputError(
-            f"The arm predicts {listing(moved)} far beyond chance, which cannot happen to a feature "
-            "recorded before a fair randomization. If it was recorded after treatment, leave it "
-            "out of the features. If the chance of treatment varied with it, give propensity or "
+            f"The arm predicts {listing(moved)} far beyond chance, which cannot happen to a "
+            "feature recorded before a fair randomization. If it was recorded after treatment, "
+            "leave it out. If the chance of treatment varied with it, give propensity or "
             "strata. If groups were randomized together, give cluster."
         )
     balance = f"None of the {len(axes):,} features is predicted by the arm beyond chance."
@@ -84,7 +83,7 @@ def check_missing_outcomes(question: Question, design: Design, moments: Moments)
 
 def _check_shares(question: Question, design: Design) -> Check:
     named = per_arm(question.shares, "shares", design.arms)
-    if not all(isinstance(share, Real) and share > 0 for share in named.values()):
+    if not all(isinstance(share, int | float) and share > 0 for share in named.values()):
         raise InputError(f"shares is {question.shares!r}. Give each arm a positive share.")
     named.setdefault(design.arms[0], 1 - sum(named.values()))
     planned = np.array([named[arm] for arm in design.arms], float)

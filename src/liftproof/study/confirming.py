@@ -41,8 +41,8 @@ def confirmation_question(
     if "treatment" not in changes and ACTION in present and question.treatment != ACTION:
         if fold_name(question.treatment) in present:
             raise InputError(
-                f"The data has both {question.treatment!r} and {ACTION!r}. Say with treatment which "
-                "of them was randomized in this experiment."
+                f"The data has both {question.treatment!r} and {ACTION!r}. Say with treatment "
+                "which of them was randomized in this experiment."
             )
         changes["treatment"] = ACTION
     if changes.get("treatment") == ACTION or {"propensity", "strata"} & set(changes):

@@ -16,7 +16,7 @@ OTHER_ARMS = "*"
 
 @dataclass(frozen=True)
 class Price:
-    """The cost of treating one unit: known beforehand, or due on a purchase (an outcome above 0)."""
+    """The cost of treating a unit: known beforehand, or due on a purchase (an outcome over 0)."""
 
     fixed: float = 0.0
     column: str | None = None

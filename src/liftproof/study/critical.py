@@ -70,8 +70,8 @@ def simulate_maxima(
         inside = block.totals(np.bincount(cell, variance, len(by_bin))[:, None])
         spread = np.hstack([inside, variance.sum() - inside])
         halved_precision = 0.5 / np.where(spread > 1e-9 * variance.sum(), spread, np.inf)
-        settings = (array.astype(np.float32) for array in (halved_precision, penalty))
-        _raise_maxima(block.totals(by_bin), whole, *settings, best)
+        scales, costs = (array.astype(np.float32) for array in (halved_precision, penalty))
+        _raise_maxima(block.totals(by_bin), whole, scales, costs, best)
     return Maxima(np.sort(best.ravel())[::-1])
 
 

@@ -53,7 +53,10 @@ class Family:
         self.appraiser, design = appraiser, appraiser.design
         measures = appraiser.measures.only("net", "above", "below", "paid")
         axes = axes_of(grid, design.rule_columns)
-        partitions = [(blanket(design.features),), *((axis.tree,) for axis in axes)]
+        partitions: list[Partition] = [
+            (blanket(design.features),),
+            *((axis.tree,) for axis in axes),
+        ]
         self.whole, *by_bin = (moments.sums for moments in gather(partitions, measures))
         self.table = self.whole.added(0).added(0)
         singles = [Singles.of(a, sums.rows.sum(1)) for a, sums in zip(axes, by_bin, strict=True)]

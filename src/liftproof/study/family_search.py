@@ -83,7 +83,7 @@ class FamilySearch:
         return replace(candidate, doubt=np.full(self.arms, doubt[at]), held_out=False)
 
     def _finalists(self, margin: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The best groups, with each side's arm: its best, if that is clearly better than `base`."""
+        """The best groups, and each side's best arm if that is clearly better than `base`."""
         hopeful = self.gain > (CAUTION if self.base else 1) * self.doubt
         group = np.flatnonzero(hopeful.any(0).reshape(-1, 2).any(1))
         sides = 2 * group[:, None] + np.arange(2)

@@ -56,7 +56,7 @@ def check_open(folder: PathLike, question: Question, what_if: bool) -> bool:
 def save_plan(plan: Plan, folder: PathLike) -> Path:
     _check_is_folder(folder)
     study = load_study(folder)
-    for earlier in filter(None, (load_plan(folder), study and study.plan)):
+    for earlier in filter(None, (load_plan(folder), study.plan if study else None)):
         _check_same_split(folder, earlier.question, plan.question)
         if not plan.question.unit and _draws_moved(earlier, plan):
             raise InputError(

@@ -91,7 +91,7 @@ def _fresh(learner: Any, seed: int) -> Any:
         learner = getattr(effects, NAMED[learner.lower()])()
     if isinstance(learner, type) or not hasattr(learner, "fit"):
         raise InputError(
-            "learner must be a model with fit and predict, such as HistGradientBoostingRegressor(). "
+            "learner must be a model with fit and predict, such as a scikit-learn regressor. "
             "One that cannot be refitted needs split= to say which rows it has seen."
         )
     if not hasattr(learner, "get_params") and _is_fitted(learner):

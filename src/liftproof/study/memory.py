@@ -200,7 +200,7 @@ def _design(
         design = replace(design, weighted=True, weight_spread=spread)
     if rows.cluster is None:
         return design
-    varies = _differs(rows.X, rows.cluster).any(0)
+    varies = np.atleast_1d(_differs(rows.X, rows.cluster).any(0))
     units = (np.count_nonzero(np.bincount(rows.cluster[rows.arm == k])) for k in range(len(arms)))
     return replace(
         design,

@@ -58,7 +58,7 @@ def make_plan(
 
     root = blanket(design.features)
     measures = replace(measures, testable=tuple((enough(root)[0] >= 1).all(1).tolist()))
-    tree, rules = root, []
+    tree, rules = root, list[FlatTree]()
     if design.rule_columns and measures.testable[0] and any(measures.testable[1:]):
         # Leaves are made large enough to expect twice the floor of events in every arm.
         share = max(question.min_share, min(1, 2 / enough(root).min()))

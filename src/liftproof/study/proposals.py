@@ -21,7 +21,7 @@ _MOST_LEAVES = 12
 def event_counts(
     sample: Rows, pivot: float, binary: bool, cell: np.ndarray, cells: int
 ) -> np.ndarray:
-    """(cells, arms, kinds): units, events, and for a yes/no outcome non-events, over their floors."""
+    """(cells, arms, kinds): units, events and a yes/no outcome's non-events, over their floors."""
     arms = int(sample.arm.max()) + 1
     position, event = cell * arms + sample.arm, sample.y != pivot
     counts = []

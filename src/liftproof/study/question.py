@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from numbers import Integral, Real
 from typing import Any
 
 from liftproof.errors import InputError, listing, suggestion
@@ -130,13 +129,13 @@ class Question:
             "min_share": (lambda x: 0.005 <= x <= 0.5, "a share of rows from 0.005 to 0.5"),
             "effect_stake": (lambda x: 0 <= x <= 1, "a share from 0 to 1"),
             "heterogeneity_stake": (lambda x: 0 <= x <= 1, "a share from 0 to 1"),
-            "seed": (lambda x: isinstance(x, Integral) and x >= 0, "a whole number, 0 or more"),
-            "max_depth": (lambda x: isinstance(x, Integral) and x >= 0, "a whole number"),
+            "seed": (lambda x: isinstance(x, int) and x >= 0, "a whole number, 0 or more"),
+            "max_depth": (lambda x: isinstance(x, int) and x >= 0, "a whole number"),
             "population": (lambda x: 1 <= x < math.inf, "a number of rows, 1 or more"),
         }
         for name, (allowed, remedy) in ranges.items():
             given = getattr(self, name)
-            if given is not None and not (isinstance(given, Real) and allowed(given)):
+            if given is not None and not (isinstance(given, int | float) and allowed(given)):
                 raise InputError(f"{name} is {given!r}. Give {remedy}.")
 
     @property

@@ -160,7 +160,7 @@ class Study:
     def from_dict(cls, stored: dict[str, Any]) -> "Study":
         design, features = Design.from_dict(stored["design"]), stored["plan"]["design"]["features"]
         effects = (Estimate(**effect) for effect in stored["average_effects"].values())
-        parts = {
+        parts: dict[str, Any] = {
             "plan": Plan.from_dict(stored["plan"]),
             "design": design,
             "claims": Claims(map(Claim.from_dict, stored["claims"])),

@@ -110,6 +110,6 @@ def rule_tree(tests: Sequence[Test], inside: int, outside: int) -> FlatTree:
     node: Leaf | Branch = Leaf(inside)
     for axis, left, on_left in reversed(tests):
         sides = (node, Leaf(outside)) if on_left else (Leaf(outside), node)
-        node = Branch(axis.split(left), *sides, 0)
+        node = Branch(axis.split(left), sides[0], sides[1], 0)
     binner = tests[0][0].binner
     return replace(FlatTree.build(binner.features, node, binner.incomplete), binary=binner.binary)

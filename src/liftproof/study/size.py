@@ -13,11 +13,11 @@ from liftproof.claims.interweave import effect_contrasts
 from liftproof.errors import InputError
 from liftproof.stored import plain_fields
 from liftproof.study.allocation import ONE_SHOT_SHARES
-from liftproof.study.rule_sets import MIN_SHARE, MIN_UNITS
+from liftproof.study.rule_sets import MIN_SHARE, MIN_UNITS, size_penalty
 from liftproof.wording import number
 
-# How far the family's critical value c lies above that of one test, as simulated on 4 to 50 columns.
-_FAMILY_EXCESS = 2.0
+# How far the family's critical value c typically lies above that of a single test.
+_FAMILY_EXCESS = 1.6
 _MOST_ROWS = 1e12
 
 
@@ -86,7 +86,11 @@ def sample_size(
             raise InputError(message)
 
     level = alpha * ONE_SHOT_SHARES[1] / (arms - 1)
-    critical = ndtri(level) ** 2 / 2 + _FAMILY_EXCESS + (math.log(features) if share < 1 else 0)
+    critical = (
+        ndtri(level) ** 2 / 2
+        + _FAMILY_EXCESS
+        + (math.log(features) + float(size_penalty(np.array(share))) if share < 1 else 0)
+    )
     arm_shares = np.array([control_share, (1 - control_share) / (arms - 1)])
     rows = np.geomspace(2 * MIN_UNITS / (share * arm_shares.min()), _MOST_ROWS, 2500)
     contrast = effect_contrasts(

@@ -1,6 +1,7 @@
 """How often a rule's splits recur on resampled rows. A diagnostic, not a certificate."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -36,7 +37,7 @@ def split_stability(rule: FlatTree, plan: Plan, sample: Rows) -> tuple[SplitStab
     unit = np.arange(len(sample)) if sample.cluster is None else sample.cluster
     rng, found = np.random.default_rng(plan.question.seed), np.zeros(len(inner))
 
-    def goes_left(tree: FlatTree, node: int) -> np.ndarray:
+    def goes_left(tree: FlatTree, node: Any) -> np.ndarray:
         return tree.edge(tree.left[node]).holds(shown[:, tree.feature[node]])
 
     ours = [goes_left(rule, node) for node in inner]
