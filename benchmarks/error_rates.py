@@ -3,8 +3,8 @@
     python benchmarks/error_rates.py [RUNS] [PART OF A NAME ...]
 
 A run errs if any certified claim, reported bound, floor or ceiling is false. Each row also gives
-the error rate with `test="welch"`, on a fifth of the runs, and both tests' power, on a tenth: how
-often a paying rule is certified once the effect in 40% of rows is raised by five standard errors.
+the error rate with `test="welch"`, on a tenth of the runs, and both tests' power, on a 20th: how
+often a paying rule is certified once the effect in 40% of rows is raised by 4 standard errors.
 """
 
 import sys
@@ -38,18 +38,20 @@ def people(rng, n):
     return {"x0": x0, "x1": x1, "member": rng.random(n) < 0.4, "region": region}
 
 
-def outcome(rng, kind, x0, lift):
-    """Outcomes whose mean rises by exactly `lift`, and their standard deviation without it."""
+def outcome(rng, kind, x0, lift, extra=0):
+    """Outcomes whose mean rises by exactly `lift + extra`, and their rough noise under treatment."""
     n = len(x0)
     if kind == "normal":
-        return 5 + x0 + rng.standard_normal(n) + lift, 1.41
+        return 5 + x0 + rng.standard_normal(n) + lift + extra, 1.0
     if kind == "rare binary":
-        return rng.random(n) < 0.005 * (1 + 0.5 * np.sign(x0)) + lift, 0.07
+        return rng.random(n) < 0.005 * (1 + 0.5 * np.sign(x0)) + lift + extra, 0.1
     rate, basket = 0.01 * (1 + 0.5 * np.sign(x0)), rng.lognormal(-1.125, 1.5, n) * 100
     if kind == "spend":  # The effect comes from larger baskets, the hardest case for the guard.
-        return (rng.random(n) < rate) * basket * (1 + lift / (100 * rate)), 31
+        return (rng.random(n) < rate + extra / (100 + lift / rate)) * basket * (
+            1 + lift / (100 * rate)
+        ), 50
     refunds = (rng.random(n) < 0.004) * rng.lognormal(-1.125, 1.5, n) * 100
-    return (rng.random(n) < rate + lift / 100) * basket - refunds, 36
+    return (rng.random(n) < rate + (lift + extra) / 100) * basket - refunds, 55
 
 
 USUAL_EFFECT = {"normal": 0.5, "rare binary": 0.005, "spend": 1.0, "refunds": 1.0}
@@ -65,8 +67,8 @@ def plain(seed, boost, *, kind, shares, costly, n=None, stratified=False):
         arm, options["propensity"] = (rng.random(n) < data["chance"]).astype(int), "chance"
     spread = outcome(rng, kind, np.zeros(1), 0)[1]
     stderr = spread * np.sqrt((1 / shares[0] + 1 / shares[1]) / (0.4 * n))
-    lift = (arm > 0) * (effect + boost * stderr * data["member"])
-    data |= {"arm": arm, "y": outcome(rng, kind, data["x0"], lift)[0]}
+    lifts = (arm > 0) * effect, (arm > 0) * boost * stderr * data["member"]
+    data |= {"arm": arm, "y": outcome(rng, kind, data["x0"], *lifts)[0]}
     return Experiment(data, np.full(len(shares) - 1, effect), options)
 
 
@@ -79,9 +81,8 @@ def clustered(seed, boost, *, clusters, sizes, correlation, kind="normal", mixed
     arm = rng.integers(0, 2, n) if mixed else rng.integers(0, 2, clusters)[cluster]
     shock = rng.standard_normal(clusters)[cluster] * np.sqrt(correlation / (1 - correlation))
     spread = outcome(rng, kind, np.zeros(1), 0)[1]
-    stderr = spread * np.sqrt(4 * (1 + correlation * (n / clusters - 1)) / (0.4 * n))
-    lift = arm * (effect + boost * stderr * data["member"])
-    y = outcome(rng, kind, data["x0"], lift)[0]
+    stderr = spread * np.sqrt(4 * (1 + correlation * n / clusters / (1 - correlation)) / (0.4 * n))
+    y = outcome(rng, kind, data["x0"], arm * effect, arm * boost * stderr * data["member"])[0]
     if kind == "normal":  # With mixed arms it is each cluster's own effect that varies.
         y = y + shock * (2 * arm if mixed else 1)
     data |= {"arm": arm, "y": y, "cluster": cluster}
@@ -220,27 +221,33 @@ def false_statements(study, experiment):
 
 
 def error_rate(design, runs, **settings):
-    """The share of runs with a false statement, and the number of runs refused."""
-    errors = refused = 0
+    """The shares of runs with a false statement and with one by the family; the runs refused."""
+    errors = by_family = refused = 0
     for seed in range(runs):
         experiment = design(seed, 0)
         try:
-            errors += bool(false_statements(analyzed(experiment, seed, **settings), experiment))
+            study = analyzed(experiment, seed, **settings)
         except lp.InputError:
             refused += 1
-    return errors / max(runs - refused, 1), refused
+            continue
+        found = false_statements(study, experiment)
+        errors += bool(found)
+        learned_level = study.allocation.learned_gain / max(len(study.plan.rules), 1)
+        gains = (c for c in study.rule_claims if c.versus == 0 and c.level != learned_level)
+        by_family += bool(study.allocation.family_gain) and any(c in found for c in gains)
+    return errors / (runs - refused), by_family / (runs - refused), refused
 
 
 def power(design, runs, **settings):
-    studies = (analyzed(design(seed, 5), seed, **settings) for seed in range(runs))
+    studies = (analyzed(design(seed, 4), seed, **settings) for seed in range(runs))
     return np.mean([study.decision.share_treated > 0 for study in studies])
 
 
 def main(runs="1000", *parts):
     runs = int(runs)
     print(
-        "| Design | False | Refused | False, Welch | Power | Power, Welch |\n|---"
-        + "|---" * 5
+        "| Design | False | By the family | Refused | False, Welch | Power | Power, Welch |\n|---"
+        + "|---" * 6
         + "|"
     )
     for name, design in DESIGNS.items():
@@ -248,11 +255,11 @@ def main(runs="1000", *parts):
             "placebo" in name and not DATA.is_dir()
         ):
             continue
-        errors, refused = error_rate(design, runs)
-        welch, _ = error_rate(design, runs // 5, test="welch")
-        powers = (power(design, runs // 10, test=test) for test in ("guarded", "welch"))
+        errors, by_family, refused = error_rate(design, runs)
+        welch, *_ = error_rate(design, runs // 10, test="welch")
+        powers = (power(design, runs // 20, test=test) for test in ("guarded", "welch"))
         shown = " | ".join(f"{share:.0%}" for share in (welch, *powers))
-        print(f"| {name} | {errors:.1%} | {refused} | {shown} |", flush=True)
+        print(f"| {name} | {errors:.1%} | {by_family:.1%} | {refused} | {shown} |", flush=True)
 
 
 if __name__ == "__main__":

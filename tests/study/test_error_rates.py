@@ -24,13 +24,13 @@ RUNS = 50
     ],
 )
 def test_few_runs_say_anything_false(name):
-    errors, refused = STUDY["error_rate"](STUDY["DESIGNS"][name], RUNS)
+    errors, _, refused = STUDY["error_rate"](STUDY["DESIGNS"][name], RUNS)
     assert refused == 0
     assert errors * RUNS <= stats.binom.isf(0.01, RUNS, 0.05)
 
 
 def test_the_study_notices_that_plain_welch_fails():
-    errors, _ = STUDY["error_rate"](
+    errors, *_ = STUDY["error_rate"](
         STUDY["DESIGNS"]["spend, 85/15, cost = effect"], 20, test="welch"
     )
     assert errors >= 0.3
