@@ -77,7 +77,8 @@ def costs(x, constraints, sparsity):
         size = np.where(gap, toll.to_cost if toll else np.inf, size)
         size = np.full(len(gap), toll.from_cost if toll else np.inf) if was_gap else size
         total += np.where(moved[name], size / SCALES.get(name, 1) + sparsity, 0)
-    total[[not all(c.holds(x, row) for c in constraints) for row in RECORDS]] = np.inf
+    for k in np.flatnonzero(np.isfinite(total)) if constraints else ():
+        total[k] += 0 if all(c.holds(x, RECORDS[k]) for c in constraints) else np.inf
     return total, pd.DataFrame(moved)
 
 

@@ -6,274 +6,133 @@ separately: the sum of their best choices bounds the score of every affordable p
 prices. Sweeps lower that bound by evening out the prices, one axis at a time.
 """
 
-from typing import NamedTuple
-
 import numpy as np
+from numpy import uint64
 
-from liftproof.recourse.layout import Conditions, Trees
+from liftproof.recourse.boxes import (
+    CONDITION,
+    GROUP,
+    HIGH,
+    LEVELS,
+    LOW,
+    OTHER_SLOT,
+    OWNER,
+    PIECE,
+    SEGMENT,
+    SLOT,
+    Box,
+    Live,
+)
 from liftproof.trees.lanes import helper
 
-# A live group's record: its first live condition, its tree, and its segments within the box.
-BEGIN, TREE, FIRST, END = range(4)
+
+@helper
+def _larger(a: float, b: float) -> float:
+    return a if a > b else b  # Unlike max, which minds NaN, this is one instruction.
 
 
-class Box(NamedTuple):
-    """Per axis: the cells allowed, the cheapest, and the one that the prices favour.
+@helper
+def _smaller(a: float, b: float) -> float:
+    return a if a < b else b
 
-    Per cell: a lower bound on what it adds to go at least that far from the anchor, and votes for
-    splitting the box just below it.
+
+@helper
+def sweep(box: Box, live: Live, cost: np.ndarray, rate: float, room: float, span: float) -> float:
+    """Reprice everything at `rate` score per unit of cost. Returns the axes' part of the bound.
+
+    No gap in price needs to exceed `span`, and capping them there keeps the sums precise.
     """
-
-    low: np.ndarray
-    high: np.ndarray
-    anchor: np.ndarray
-    favoured: np.ndarray
-    reach: np.ndarray
-    votes: np.ndarray
-
-
-class Live(NamedTuple):
-    """The leaves that the box can afford, and their conditions that it does not yet settle."""
-
-    leaf: np.ndarray
-    place: np.ndarray  # Of each leaf of the model among the live ones, or -1.
-    net: np.ndarray  # A live leaf's value less its prices.
-    tree_start: np.ndarray
-    condition: np.ndarray
-    owner: np.ndarray
-    price: np.ndarray
-    piece_start: np.ndarray
-    pieces: np.ndarray  # Runs of segments.
-    groups: np.ndarray
-    axis_groups: np.ndarray
-    added: np.ndarray  # To the cost, by each leaf of the model.
-    scratch: np.ndarray
-
-
-def empty_box(trees: Trees) -> Box:
-    axes, cells = np.empty((4, len(trees.axis_start) - 1), np.int32), trees.axis_start[-1]
-    return Box._make([*axes, np.empty(cells), np.empty(cells + 1)])
-
-
-def empty_live(trees: Trees, conditions: Conditions) -> Live:
-    leaves, count = len(trees.value), len(conditions.leaf)
-    return Live(
-        np.empty(leaves, np.uint32),
-        np.empty(leaves, np.int32),
-        np.empty(leaves),
-        np.empty(len(trees.roots) + 1, np.uint32),
-        np.empty(count, np.uint32),
-        np.empty(count, np.uint32),
-        np.empty(count),
-        np.empty(count + 1, np.uint32),
-        np.empty((len(conditions.runs) + 1, 2), np.uint32),
-        np.empty((len(conditions.segment_start), 4), np.uint32),
-        np.empty(len(trees.axis_start), np.uint32),
-        np.empty(leaves),
-        np.empty((4, max(trees.axis_start[-1], len(conditions.segment_cell)))),
-    )
-
-
-@helper
-def trim(box: Box, cost: np.ndarray, cutoff: float) -> float:
-    """Find the anchor, drop the cells too dear for `cutoff`, and return the anchor's cost."""
-    low, high, anchor, reach = box.low, box.high, box.anchor, box.reach
-    base = 0.0
-    for axis in range(len(low)):
-        cheapest = low[axis]
-        for cell in range(low[axis], high[axis]):
-            cheapest = cell if cost[cell] < cost[cheapest] else cheapest
-        anchor[axis] = box.favoured[axis] = cheapest
-        base += cost[cheapest]
-    if base >= cutoff:
-        return base
-    for axis in range(len(low)):
-        paid = cost[anchor[axis]]
-        while cost[low[axis]] - paid >= cutoff - base:
-            low[axis] += 1
-        while cost[high[axis] - 1] - paid >= cutoff - base:
-            high[axis] -= 1
-        least = np.inf
-        for cell in range(low[axis], anchor[axis] + 1):
-            reach[cell] = least = min(least, cost[cell] - paid)
-            box.votes[cell] = 0
-        least = np.inf
-        for cell in range(high[axis] - 1, anchor[axis], -1):
-            reach[cell] = least = min(least, cost[cell] - paid)
-            box.votes[cell] = 0
-    return base
-
-
-@helper
-def find_live(
-    conditions: Conditions,
-    box: Box,
-    live: Live,
-    leaves: np.ndarray,
-    inherited: np.ndarray,
-    prices: np.ndarray,
-    room: float,
-) -> bool:
-    """Fill `live` from the parent's leaves, conditions and prices. False if a tree has no leaf."""
-    runs, run_start, place = conditions.runs, conditions.run_start, live.place
-    low, high, anchor, reach = box.low, box.high, box.anchor, box.reach
-    added, count = live.added, 0
-    for leaf in leaves:
-        added[leaf] = 0.0
-    for i in range(len(inherited)):
-        c, least, settled = inherited[i], np.inf, False
-        axis = conditions.axis[c]
-        for run in range(run_start[c], run_start[c + 1]):
-            first, end = max(runs[run, 0], low[axis]), min(runs[run, 1], high[axis])
-            if first < end:
-                least = min(least, reach[min(max(anchor[axis], first), end - 1)])
-                settled = end - first == high[axis] - low[axis]
-        added[conditions.leaf[c]] += least
-        live.condition[count], live.price[count] = c, prices[i]
-        count += not settled
-    for leaf in range(len(place)):
-        place[leaf] = -1
-    kept, tree = 0, 0
-    for leaf in leaves:
-        if added[leaf] < room:
-            if conditions.leaf_tree[leaf] == tree:
-                live.tree_start[tree] = kept
-                tree += 1
-            live.leaf[kept], place[leaf] = leaf, kept
-            kept += 1
-    if tree < len(live.tree_start) - 1:
-        return False
-    live.tree_start[tree] = kept
-    _group(conditions, box, live, count)
-    return True
-
-
-@helper
-def _group(conditions: Conditions, box: Box, live: Live, candidates: int) -> None:
-    runs, run_start, segment_cell = conditions.runs, conditions.run_start, conditions.segment_cell
-    groups, pieces = live.groups, live.pieces
-    count = n_pieces = n_groups = axis = 0
-    group = first = end = np.int64(-1)
-    for i in range(candidates):
-        c = live.condition[i]
-        owner = live.place[conditions.leaf[c]]
-        if owner < 0:
-            continue
-        if conditions.group[c] != group:
-            group, own = np.int64(conditions.group[c]), conditions.axis[c]
-            while axis <= own:
-                live.axis_groups[axis] = n_groups
-                axis += 1
-            first = np.int64(conditions.segment_start[group])
-            while segment_cell[first + 1] <= box.low[own]:
-                first += 1
-            end = first + 1
-            while segment_cell[end] < box.high[own]:
-                end += 1
-            groups[n_groups, BEGIN], groups[n_groups, FIRST], groups[n_groups, END] = (
-                count,
-                first,
-                end,
-            )
-            groups[n_groups, TREE] = conditions.leaf_tree[conditions.leaf[c]]
-            n_groups += 1
-        live.condition[count], live.price[count], live.owner[count] = c, live.price[i], owner
-        live.piece_start[count] = n_pieces
-        count += 1
-        for run in range(run_start[c], run_start[c + 1]):
-            pieces[n_pieces, 0], pieces[n_pieces, 1] = (
-                max(runs[run, 2], first),
-                min(runs[run, 3], end),
-            )
-            n_pieces += pieces[n_pieces, 0] < pieces[n_pieces, 1]
-    live.piece_start[count], groups[n_groups, BEGIN] = n_pieces, count
-    for later in range(axis, len(live.axis_groups)):
-        live.axis_groups[later] = n_groups
-
-
-@helper
-def sweep(
-    conditions: Conditions,
-    box: Box,
-    live: Live,
-    cost: np.ndarray,
-    rate: float,
-    room: float,
-    span: float,
-) -> float:
-    """Reprice the conditions at `rate` score per unit of cost. Returns the axes' share.
-
-    No price gap needs to exceed `span`, and capping them there keeps the sums precise.
-    """
-    net, price, owner, groups = live.net, live.price, live.owner, live.groups
-    pieces, piece_start, segment_cell = live.pieces, live.piece_start, conditions.segment_cell
-    pay, belief, rising, falling = (
-        live.scratch[0],
-        live.scratch[1],
-        live.scratch[2],
-        live.scratch[3],
-    )
     total = 0.0
     for axis in range(len(box.low)):
-        begin, stop = live.axis_groups[axis], live.axis_groups[axis + 1]
-        if begin == stop:
-            continue
-        low, high = np.uint32(box.low[axis]), np.uint32(box.high[axis])
-        for cell in range(low, high):
-            belief[cell] = 0.0
-
-        # What each tree can score in each segment, were this axis free of charge.
-        for g in range(begin, stop):
-            floor = -np.inf
-            for c in range(groups[g, BEGIN], groups[g + 1, BEGIN]):
-                price[c] += net[owner[c]]
-                net[owner[c]], floor = -np.inf, max(floor, price[c] - span)
-            for leaf in range(
-                live.tree_start[groups[g, TREE]], live.tree_start[groups[g, TREE] + 1]
-            ):
-                floor = max(floor, net[leaf])
-            for s in range(groups[g, FIRST], groups[g, END]):
-                pay[s] = floor
-            for c in range(groups[g, BEGIN], groups[g + 1, BEGIN]):
-                for piece in range(piece_start[c], piece_start[c + 1]):
-                    for s in range(pieces[piece, 0], pieces[piece, 1]):
-                        pay[s] = max(pay[s], price[c])
-            previous = 0.0
-            for s in range(groups[g, FIRST], groups[g, END]):
-                belief[max(segment_cell[s], low)] += pay[s] - previous
-                previous = pay[s]
-
-        running, top, paid = 0.0, -np.inf, cost[box.anchor[axis]]
-        for cell in range(low, high):
-            running += belief[cell]
-            added = cost[cell] - paid
-            belief[cell] = running - rate * added if added < room else -np.inf
-            if belief[cell] > top:
-                top, box.favoured[axis] = belief[cell], cell
-            rising[cell] = top
-        running = -np.inf
-        for cell in range(np.int64(high) - 1, np.int64(low) - 1, -1):
-            falling[cell] = running = max(running, belief[cell])
-        total += top
-
-        # Each tree is charged an equal share of what its segment falls short of the best cell.
-        share = 1 / (stop - begin)
-        for g in range(begin, stop):
-            shift = np.inf
-            for s in range(groups[g, FIRST], groups[g, END]):
-                first, end = max(segment_cell[s], low), min(segment_cell[s + 1], high)
-                within = min(rising[end - 1], falling[first])
-                if first > low and end < high and not first <= box.favoured[axis] < end:
-                    within = -np.inf
-                    for cell in range(first, end):
-                        within = max(within, belief[cell])
-                pay[s] += min((top - within) * share, span)
-                shift = min(shift, pay[s])
-            total -= shift
-            for c in range(groups[g, BEGIN], groups[g + 1, BEGIN]):
-                least = np.inf
-                for piece in range(piece_start[c], piece_start[c + 1]):
-                    for s in range(pieces[piece, 0], pieces[piece, 1]):
-                        least = min(least, pay[s])
-                net[owner[c]], price[c] = price[c] - (least - shift), least - shift
+        if live.axes[axis, GROUP] < live.axes[axis + 1, GROUP]:
+            _gather(live, axis, span)
+            top = _weigh(box, live, axis, cost, rate, room)
+            total += top - _charge(live, axis, top, span)
     return total
+
+
+@helper
+def _gather(live: Live, axis: int, span: float) -> None:
+    """What each tree can score in each segment if this axis were free: the table's first level."""
+    net, price, owner, pieces, table = live.net, live.price, live.owner, live.pieces, live.tables[0]
+    here, there, floor = live.axes[axis], live.axes[axis + 1], live.per_tree[1]
+    for c in range(here[CONDITION], there[CONDITION]):
+        price[c] += net[owner[c]]
+        net[owner[c]], live.least[c] = -np.inf, np.inf
+    for g in range(here[GROUP], there[GROUP]):
+        tree = live.group_tree[g]
+        others = live.per_tree[0, tree] - span
+        for leaf in range(live.tree_start[tree], live.tree_start[tree + 1]):
+            others = _larger(others, net[leaf])
+        floor[tree] = others
+    width = uint64(there[SEGMENT] - here[SEGMENT])
+    for slot in range(here[LEVELS] * width):
+        table[slot] = -np.inf
+    for piece in range(here[PIECE], there[PIECE]):
+        a, b, score = pieces[piece, SLOT], pieces[piece, OTHER_SLOT], price[pieces[piece, OWNER]]
+        table[a] = _larger(table[a], score)
+        table[b] = _larger(table[b], score)
+    for k in range(here[LEVELS] - 1, 0, -1):
+        below, half = uint64(k - 1) * width, uint64(1 << (k - 1))
+        for shift in (uint64(0), half):
+            for s in range(below, below + width - half):
+                table[s + shift] = _larger(table[s + shift], table[s + width])
+    for s in range(width):
+        table[s] = _larger(table[s], floor[live.segments[here[SEGMENT] + s, OWNER]])
+
+
+@helper
+def _weigh(box: Box, live: Live, axis: int, cost: np.ndarray, rate: float, room: float) -> float:
+    """Tabulate each cell's score over all trees, less its cost. The best becomes the favoured."""
+    pay, belief, segments = live.tables[0], live.tables[1], live.segments
+    low, width = uint64(box.low[axis]), uint64(box.high[axis] - box.low[axis])
+    for cell in range(width + uint64(1)):
+        belief[cell] = 0.0
+    first = uint64(live.axes[axis, SEGMENT])
+    for s in range(first, uint64(live.axes[axis + 1, SEGMENT])):
+        belief[segments[s, LOW]] += pay[s - first]
+        belief[segments[s, HIGH]] -= pay[s - first]
+    running, top, favoured, paid = 0.0, -np.inf, low, cost[box.anchor[axis]]
+    for cell in range(width):
+        running += belief[cell]
+        added = cost[low + cell] - paid
+        belief[cell] = worth = running - rate * added if added < room else -np.inf
+        favoured, top = low + cell if worth > top else favoured, _larger(top, worth)
+    box.favoured[axis] = favoured
+    for k in range(live.level[width - uint64(1)]):
+        below, half = uint64(k) * width, uint64(1 << k)
+        for cell in range(below, below + width - half):
+            belief[cell + width] = _larger(belief[cell], belief[cell + half])
+    return top
+
+
+@helper
+def _charge(live: Live, axis: int, top: float, span: float) -> float:
+    """Charge each tree an equal share of what its segment falls short of the best cell.
+
+    Each tree's prices then start from 0. Returns the total by which they were lowered for that.
+    """
+    table, belief, segments, pieces = live.tables[0], live.tables[1], live.segments, live.pieces
+    here, there, shift, least = live.axes[axis], live.axes[axis + 1], live.per_tree[1], live.least
+    first, width = uint64(here[SEGMENT]), uint64(there[SEGMENT] - here[SEGMENT])
+    share, lowered = 1 / (there[GROUP] - here[GROUP]), 0.0
+    for g in range(here[GROUP], there[GROUP]):
+        shift[live.group_tree[g]] = np.inf
+    for s in range(width):
+        within = _larger(belief[segments[first + s, SLOT]], belief[segments[first + s, OTHER_SLOT]])
+        table[s] += _smaller((top - within) * share, span)
+        shift[segments[first + s, OWNER]] = _smaller(shift[segments[first + s, OWNER]], table[s])
+    for g in range(here[GROUP], there[GROUP]):
+        lowered += shift[live.group_tree[g]]
+    for s in range(width):
+        table[s] -= shift[segments[first + s, OWNER]]
+    for k in range(here[LEVELS] - 1):
+        below, half = uint64(k) * width, uint64(1 << k)
+        for s in range(below, below + width - half):
+            table[s + width] = _smaller(table[s], table[s + half])
+    for piece in range(here[PIECE], there[PIECE]):
+        c, a, b = pieces[piece, OWNER], pieces[piece, SLOT], pieces[piece, OTHER_SLOT]
+        least[c] = _smaller(least[c], _smaller(table[a], table[b]))
+    for c in range(here[CONDITION], there[CONDITION]):
+        live.net[live.owner[c]], live.price[c] = live.price[c] - least[c], least[c]
+    return lowered

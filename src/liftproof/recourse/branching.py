@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from liftproof.recourse.bounds import BEGIN, END, FIRST, Box, Live, find_live, sweep, trim
+from liftproof.recourse.bounds import sweep
+from liftproof.recourse.boxes import CONDITION, HIGH, LOW, SEGMENT, Box, Live, find_live, trim
 from liftproof.recourse.layout import Conditions, Trees
 from liftproof.recourse.walks import Walk, polish, score_at, sigmoid
 from liftproof.trees.lanes import helper, tight_kernel
@@ -27,6 +28,21 @@ class Stack(NamedTuple):
     record: np.ndarray  # Of the box being visited.
     sides: np.ndarray  # Per side: the weight, and the least and greatest sum.
     walk: Walk
+
+
+@tight_kernel
+def begin(starts: np.ndarray, cost: np.ndarray, state: np.ndarray, boxes: np.ndarray) -> float:
+    """Open the box of all cells, under a cost that no plan reaches. Returns the least possible."""
+    cheapest = dearest = 0.0
+    for axis in range(len(starts) - 1):
+        boxes[0, 0, axis], boxes[0, 1, axis] = starts[axis], starts[axis + 1]
+        low, high = np.inf, 0.0
+        for cell in range(starts[axis], starts[axis + 1]):
+            if cost[cell] < np.inf:
+                low, high = min(low, cost[cell]), max(high, cost[cell])
+        cheapest, dearest = cheapest + low, dearest + high
+    state[LEAST] = (1.001 * dearest + 1e-200) / state[KEEP]
+    return cheapest
 
 
 @tight_kernel
@@ -68,7 +84,7 @@ def advance(
         slack = _bound(trees, conditions, cost, stack, box, live, sign, base)
         if slack >= 0:
             _keep_live(stack, live, record, end, slack)
-            _split(conditions, stack, box, live, record)
+            _split(stack, box, live, record)
 
 
 @helper
@@ -97,16 +113,14 @@ def _bound(
     """By how much the box may beat the target: negative if it holds no cheaper plan."""
     state, record, net, tree_start = stack.state, stack.record, live.net, live.tree_start
     leaves, sums, weight = stack.walk.leaves, stack.walk.sums, stack.sides[0]
-    n_trees, n_conditions = len(trees.roots), live.groups[live.axis_groups[-1], BEGIN]
+    n_trees, n_conditions = len(trees.roots), live.axes[-1, CONDITION]
     tolerance, at_root, fresh = state[TOLERANCE], state[VISITED] == 1, record[SIGN] != sign
     other = int(sign > 0)
     if fresh:
         record[SIGN], record[TANGENT] = sign, sums[other]
     needed, span = _linearize(trees, live, state, sign, record[TANGENT], stack.sides)
-    if not np.isfinite(needed):
-        for leaf in range(tree_start[-1]):
-            net[leaf] = 0.0
-        return -needed
+    if needed == np.inf:
+        return -1.0
     shortfall = max(needed - weight[0] * sums[0] - weight[1] * sums[1], 1e-3 * span)
     needed -= weight[0] * trees.base[0] + weight[1] * trees.base[1] + tolerance
     for t in range(n_trees):
@@ -115,13 +129,20 @@ def _bound(
     for c in range(n_conditions):
         live.price[c] *= not fresh
         net[live.owner[c]] -= live.price[c]
+    for t in range(n_trees):
+        live.per_tree[0, t] = -np.inf
+        for leaf in range(tree_start[t], tree_start[t + 1]):
+            live.per_tree[0, t] = max(live.per_tree[0, t], net[leaf])
+    if needed == -np.inf:
+        return np.inf
 
     room = state[LEAST] * state[KEEP] - base
     rate = 0.6 * shortfall / room if fresh else record[RATE]
     slack = np.inf
     for turn in range(min(40 if at_root else 8, 2 + 10 * WORK_PER_CALL // (n_conditions + 1))):
         rate = min(max(rate, 1e-2 * shortfall / room), 10 * span / room)
-        slack = rate * room + sweep(conditions, box, live, cost, rate, room, span) - needed
+        earlier = slack
+        slack = rate * room + sweep(box, live, cost, rate, room, span) - needed
         score = score_at(trees, box.favoured, leaves, sums)
         slack += _vote(conditions, box, live, leaves, span)
         if slack < 0:
@@ -141,6 +162,8 @@ def _bound(
             room = state[LEAST] * state[KEEP] - base
             if room <= 0:
                 return -1.0
+        elif at_root and turn > 4 and 12 * (earlier - slack) < slack < 0.4 * rate * room:
+            break  # A good bound has stalled, and the halves will have fewer leaves to sweep.
     record[RATE], record[TANGENT] = rate, (record[TANGENT] + sums[other]) / 2
     return slack
 
@@ -156,6 +179,7 @@ def _linearize(
     """
     weight, least, most = sides[0], sides[1], sides[2]
     for side in range(2):
+        weight[side] = 0.0
         least[side] = most[side] = trees.base[side]
     for t in range(len(trees.roots)):
         low, high = np.inf, -np.inf
@@ -214,7 +238,7 @@ def _vote(conditions: Conditions, box: Box, live: Live, leaves: np.ndarray, span
         for leaf in range(live.tree_start[t], live.tree_start[t + 1]):
             if net[leaf] > top:
                 best, top = leaf, net[leaf]
-        total += top
+        total, live.per_tree[0, t] = total + top, top
         reached = live.place[leaves[t]]
         regret = top - net[reached] if reached >= 0 else span / len(leaves)
         if regret <= 0:
@@ -241,17 +265,14 @@ def _keep_live(stack: Stack, live: Live, record: np.ndarray, start: int, slack: 
     """Store, for the children, the leaves that lose no more than the slack, with their prices."""
     at, net = start, live.net
     for t in range(len(live.tree_start) - 1):
-        top = -np.inf
         for leaf in range(live.tree_start[t], live.tree_start[t + 1]):
-            top = max(top, net[leaf])
-        for leaf in range(live.tree_start[t], live.tree_start[t + 1]):
-            if top - net[leaf] > slack:
+            if live.per_tree[0, t] - net[leaf] > slack:
                 live.place[live.leaf[leaf]] = -1
             else:
                 stack.ids[at] = live.leaf[leaf]
                 at += 1
     middle = at
-    for c in range(live.groups[live.axis_groups[-1], BEGIN]):
+    for c in range(live.axes[-1, CONDITION]):
         if live.place[live.leaf[live.owner[c]]] >= 0:
             stack.ids[at], stack.prices[at] = live.condition[c], live.price[c]
             at += 1
@@ -259,7 +280,7 @@ def _keep_live(stack: Stack, live: Live, record: np.ndarray, start: int, slack: 
 
 
 @helper
-def _split(conditions: Conditions, stack: Stack, box: Box, live: Live, record: np.ndarray) -> None:
+def _split(stack: Stack, box: Box, live: Live, record: np.ndarray) -> None:
     """Open two halves of the box, with the favoured point's on top."""
     chosen, most, edge = -1, 0.0, np.int64(-1)
     for axis in range(len(box.low)):
@@ -267,7 +288,7 @@ def _split(conditions: Conditions, stack: Stack, box: Box, live: Live, record: n
         for cell in range(box.low[axis] + 1, box.high[axis]):
             votes += box.votes[cell]
         # Without votes, an axis that the prices moved comes first, then any that a tree tests.
-        if live.axis_groups[axis] < live.axis_groups[axis + 1]:
+        if live.axes[axis, SEGMENT] < live.axes[axis + 1, SEGMENT]:
             votes += 1e-200 * (1e-9 + box.reach[box.favoured[axis]])
         if votes > most:
             chosen, most = axis, votes
@@ -280,11 +301,8 @@ def _split(conditions: Conditions, stack: Stack, box: Box, live: Live, record: n
             edge = np.int64(cell)
             break
     if edge < 0:
-        first, end = (
-            live.groups[live.axis_groups[chosen], FIRST],
-            live.groups[live.axis_groups[chosen], END],
-        )
-        edge = np.int64(conditions.segment_cell[(first + end) // 2])
+        middle = (live.axes[chosen, SEGMENT] + live.axes[chosen + 1, SEGMENT]) >> 1
+        edge = box.low[chosen] + np.int64(live.segments[middle, LOW] or live.segments[middle, HIGH])
         if box.favoured[chosen] != box.anchor[chosen]:
             edge = (box.favoured[chosen] + box.anchor[chosen] + 1) // 2
     top = int(stack.state[OPEN])

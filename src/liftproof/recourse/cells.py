@@ -15,6 +15,7 @@ import numpy as np
 from liftproof.errors import InputError
 from liftproof.recourse.limits import Limits
 from liftproof.recourse.subject import Subject
+from liftproof.trees.lanes import helper, tight_kernel
 
 
 class Entries(NamedTuple):
@@ -98,7 +99,8 @@ class Cells:
         self.cell = np.arange(sizes.sum()) + (self._first_cell - self.entry_start[:-1])[self.column]
         self.is_gap = np.isnan(self.entries.upto)
         self.is_grouped = np.isin(np.arange(n), list(grouped))
-        self._closed = self.entries.low > self.entries.high
+        moves = [~self.is_text, self.is_text, limits.to_missing, limits.from_missing]
+        self._tariff = np.column_stack(moves) * costs.unit[:, None]
 
     def _entries(self, subject: Subject, j: int, group: Sequence[int]) -> Entries:
         limits, feature = self.limits, subject.features[j]
@@ -140,32 +142,77 @@ class Cells:
         return np.flatnonzero(np.bincount(self.cell, ~self.holding(x)) == 0).astype(np.int32)
 
     def prices(self, x: np.ndarray, sparsity: float, frozen: Sequence[int] = ()) -> Prices:
-        limits, column, entries = self.limits, self.column, self.entries
-        value, start = x[column], np.where(np.isnan(x), self.costs.typical, x)[column]
-        point = np.minimum(np.maximum(start, entries.low), entries.high)
-        fixed = limits.frozen.copy()
-        fixed[list(frozen)] = True
-        barred = self._closed | fixed[column]
-        barred |= np.where(point > value, ~limits.may_rise[column], False)
-        barred |= np.where(point < value, ~limits.may_fall[column], False)
-        cost = np.where(barred, np.inf, self._moves(column, value, point) + sparsity)
-        stays = self.holding(x) & limits.permits(x)[column]
-        cost[stays], point[stays] = 0, value[stays]
-        return Prices(point, cost, np.bincount(self.cell, cost))
+        limits, fixed = self.limits, self.limits.frozen
+        if len(frozen):
+            fixed = fixed | np.isin(np.arange(len(x)), frozen)
+        prices = Prices(*np.empty((2, len(self.cell))), np.zeros(self.axis_start[-1]))
+        moves = limits.may_rise, limits.may_fall, fixed, limits.permits(x)
+        _price(
+            self.entries,
+            self.entry_start,
+            self.cell,
+            x,
+            self.costs.typical,
+            moves,
+            self._tariff,
+            float(sparsity),
+            prices,
+        )
+        return prices
 
     def row_at(self, point: np.ndarray, prices: Prices) -> np.ndarray:
         """The nearest row within one cell of each axis."""
         return prices.point[self.entry_start[:-1] + point[self.axis_of] - self._first_cell]
 
     def distance(self, x: np.ndarray, plan: np.ndarray) -> float:
-        moved = changed(x, plan)
-        return float(self._moves(moved, x[moved], plan[moved]).sum())
+        return _distance(self._tariff, x, plan)
 
-    def _moves(self, column: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
-        size = np.where(self.is_text[column], 1, abs(end - start))
-        size = np.where(np.isnan(end), self.limits.to_missing[column], size)
-        size = np.where(np.isnan(start), self.limits.from_missing[column], size)
-        return size * self.costs.unit[column]
+
+@helper
+def _move(tariff: np.ndarray, j: int, start: float, end: float) -> float:
+    """What a change costs. A column's tariff: per unit, per category, to missing, from missing."""
+    if np.isnan(start) or np.isnan(end):
+        return tariff[j, 3] if np.isnan(start) else tariff[j, 2]
+    return tariff[j, 0] * abs(end - start) + tariff[j, 1]
+
+
+@tight_kernel
+def _distance(tariff: np.ndarray, x: np.ndarray, plan: np.ndarray) -> float:
+    total = 0.0
+    for j in range(len(x)):
+        if x[j] != plan[j] and not (np.isnan(x[j]) and np.isnan(plan[j])):
+            total += _move(tariff, j, x[j], plan[j])
+    return total
+
+
+@tight_kernel
+def _price(
+    entries: Entries,
+    entry_start: np.ndarray,
+    cell: np.ndarray,
+    x: np.ndarray,
+    typical: np.ndarray,
+    moves: tuple[np.ndarray, ...],
+    tariff: np.ndarray,
+    sparsity: float,
+    prices: Prices,
+) -> None:
+    (above, upto, low, high), (may_rise, may_fall, fixed, may_stay) = entries, moves
+    for j in range(len(x)):
+        value = x[j]
+        start = typical[j] if np.isnan(value) else value
+        for e in range(entry_start[j], entry_start[j + 1]):
+            point = np.nan if np.isnan(upto[e]) else min(max(start, low[e]), high[e])
+            cost = _move(tariff, j, value, point) + sparsity
+            wrong_way = (point > value and not may_rise[j]) or (point < value and not may_fall[j])
+            if fixed[j] or wrong_way or low[e] > high[e]:
+                cost = np.inf
+            if may_stay[j] and (
+                above[e] < value <= upto[e] or (np.isnan(value) and np.isnan(point))
+            ):
+                point, cost = value, 0.0
+            prices.point[e], prices.entry_cost[e] = point, cost
+            prices.cost[cell[e]] += cost
 
 
 def changed(x: np.ndarray, plan: np.ndarray) -> np.ndarray:

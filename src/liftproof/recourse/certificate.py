@@ -43,7 +43,7 @@ def issue(explainer: "Explainer", result: Result, path: stored.PathLike | None) 
         **_setting(explainer),
         "frozen": [subject.features[j].name for j in frozen],
         "id": result.id,
-        "x": {f.name: subject.shown(j, x[j]) for j, f in enumerate(subject.features)},
+        "x": subject.row(x),
         "x_score_calibrated": goal.read(x, x).calibrated,
         "target": {
             "space": target.space,

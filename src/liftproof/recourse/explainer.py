@@ -17,7 +17,7 @@ from liftproof.errors import InputError
 from liftproof.recourse import certificate, diverse
 from liftproof.recourse.advice import advise
 from liftproof.recourse.cells import Cells, Costs, changed
-from liftproof.recourse.constraints import Constraint, Grid, Integer
+from liftproof.recourse.constraints import Constraint, Freeze, Grid, Integer
 from liftproof.recourse.limits import Limits, clash
 from liftproof.recourse.results import Batch, Question, Result
 from liftproof.recourse.search import PRECISION, Options, interruptible
@@ -73,6 +73,7 @@ class Explainer:
                 "Linear and Implies cannot span columns for a pair of boosted classifiers. "
                 "Drop them, or fit the pair as regressors."
             )
+        self._breakable = [c for c in given if not isinstance(c, Freeze | Grid | Integer)]
         self.weights = dict(zip(limits.position, costs.weight.tolist(), strict=True))
         self.scales = dict(zip(limits.position, costs.scale.tolist(), strict=True))
         self.subject, self.n_background = subject.with_stairs(limits), len(rows)
@@ -182,10 +183,7 @@ class Explainer:
             status: Any = "infeasible" if math.isinf(found.bound) else "unknown"
             return Result(status, question, reason, lower_bound=found.bound, **shared)
         plan, moved = found.plan, changed(x, found.plan).tolist()
-        row = {
-            f.name: subject.shown(j, v)
-            for j, (f, v) in enumerate(zip(subject.features, plan.tolist(), strict=True))
-        }
+        row = subject.row(plan)
         names = list(row)
         distance = self.solver.cells.distance(x, plan)
         cost = distance + options.sparsity_weight * len(moved)
@@ -254,12 +252,12 @@ class Explainer:
 
     def _breaches(self, x: np.ndarray) -> list[Constraint]:
         values = self.subject.values(x)
-        return [
-            c for c in self.constraints if not (isinstance(c, Integer) or c.holds(values, values))
-        ]
+        return [c for c in self._breakable if not c.holds(values, values)]
 
     def _warn_of_breaches(self, rows: np.ndarray) -> None:
-        breaches = [found for found in map(self._breaches, rows) if found]
+        breaches = (
+            [found for found in map(self._breaches, rows) if found] if self._breakable else []
+        )
         if breaches:
             who = (
                 "The row breaks"

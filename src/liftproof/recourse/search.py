@@ -12,7 +12,7 @@ import numpy as np
 
 from liftproof.errors import InputError
 from liftproof.recourse import branching
-from liftproof.recourse.bounds import empty_box, empty_live
+from liftproof.recourse.boxes import empty_box, empty_live
 from liftproof.recourse.layout import Conditions, Trees
 from liftproof.recourse.walks import empty_walk
 
@@ -55,9 +55,31 @@ class Found(NamedTuple):
 IMPOSSIBLE = Found(None, math.inf, math.inf)
 
 
+class Workspace(threading.local):
+    """Each thread's arrays, kept from one search to the next."""
+
+    def __init__(self, trees: Trees, conditions: Conditions) -> None:
+        leaves, count, axes = len(trees.value), len(conditions.leaf), len(trees.axis_start) - 1
+        self.box, self.live = empty_box(trees), empty_live(trees, conditions)
+        self.stack = branching.Stack(
+            state=np.empty(8),
+            best=np.empty(axes, np.int32),
+            boxes=np.empty((64, 2, axes), np.int32),
+            records=np.empty((64, 7)),
+            ids=np.empty(4 * (leaves + count), np.uint32),
+            prices=np.zeros(4 * (leaves + count)),
+            record=np.empty(7),
+            sides=np.empty((3, 2)),
+            walk=empty_walk(trees),
+        )
+        # Everything is live in the first box, and no search writes over this record.
+        self.stack.ids[: leaves + count] = np.append(np.arange(leaves), np.arange(count))
+
+
 def cheapest(
     trees: Trees,
     conditions: Conditions,
+    space: Workspace,
     cost: np.ndarray,
     interval: tuple[float, float],
     tolerance: float,
@@ -65,41 +87,32 @@ def cheapest(
     deadline: float,
 ) -> Found:
     """The cheapest cell of each axis that together score within the interval."""
-    starts, finite = trees.axis_start[:-1], np.isfinite(cost)
-    if interval[0] > interval[1] or not np.logical_or.reduceat(finite, starts).all():
+    if interval[0] > interval[1]:
         return IMPOSSIBLE
-    keep = 1 - max(options.gap, PRECISION)
-    beyond = (1.001 * np.maximum.reduceat(np.where(finite, cost, 0), starts).sum() + 1e-300) / keep
-    most_nodes = options.node_limit or math.inf
-    stack = _root(trees, conditions, [1, 0, beyond, *interval, keep, tolerance, most_nodes])
-    state, box, live = stack.state, empty_box(trees), empty_live(trees, conditions)
+    keep, most_nodes = 1 - max(options.gap, PRECISION), options.node_limit or math.inf
+    stack, state = space.stack, space.stack.state
+    state[:] = 1, 0, math.inf, *interval, keep, tolerance, most_nodes
+    unavoidable = branching.begin(trees.axis_start, cost, state, stack.boxes)
+    stack.records[0] = 0, len(trees.value), len(conditions.leaf), 0, 0, unavoidable, 0
+    beyond = state[branching.LEAST]
     while True:
-        branching.advance(trees, conditions, cost, stack, box, live)
+        branching.advance(trees, conditions, cost, stack, space.box, space.live)
         waiting, nodes = int(state[branching.OPEN]), int(state[branching.VISITED])
-        stopped = time.monotonic() > deadline or options._stop.is_set()
-        if not waiting or nodes >= most_nodes or stopped:
+        if (
+            not waiting
+            or nodes >= most_nodes
+            or time.monotonic() > deadline
+            or options._stop.is_set()
+        ):
             break
         stack = _with_room(stack, waiting)
-        if len(stack.ids) > MOST_STORED:
+        if len(stack.ids) > max(MOST_STORED, len(space.stack.ids)):
             break
     least = float(state[branching.LEAST])
-    bound = float(stack.records[:waiting, branching.BOUND].min(initial=math.inf))
+    bound = float(stack.records[:waiting, branching.BOUND].min()) if waiting else math.inf
     if least == beyond:
         return Found(None, math.inf, bound, nodes)
-    unavoidable = float(np.minimum.reduceat(cost, starts).sum())
-    return Found(stack.best, least, max(min(bound, least * keep), unavoidable), nodes)
-
-
-def _root(trees: Trees, conditions: Conditions, state: list[float]) -> branching.Stack:
-    leaves, count, axes = len(trees.value), len(conditions.leaf), len(trees.axis_start) - 1
-    ids, boxes = np.empty(4 * (leaves + count), np.uint32), np.empty((64, 2, axes), np.int32)
-    ids[:leaves], ids[leaves : leaves + count] = np.arange(leaves), np.arange(count)
-    boxes[0] = trees.axis_start[:-1], trees.axis_start[1:]
-    records = np.zeros((len(boxes), 7))
-    records[0, [branching.LEAVES, branching.CONDITIONS]] = leaves, count
-    best, prices = np.empty(axes, np.int32), np.zeros(len(ids))
-    scratch = np.empty(records.shape[1]), np.empty((3, 2)), empty_walk(trees)
-    return branching.Stack(np.array(state, float), best, boxes, records, ids, prices, *scratch)
+    return Found(stack.best.copy(), least, max(min(bound, least * keep), unavoidable), nodes)
 
 
 def _with_room(stack: branching.Stack, waiting: int) -> branching.Stack:

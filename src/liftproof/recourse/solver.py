@@ -10,10 +10,10 @@ import numpy as np
 
 from liftproof.recourse.cells import Cells, Prices
 from liftproof.recourse.layout import LEFT, lay_out
-from liftproof.recourse.search import IMPOSSIBLE, Found, Options, cheapest
+from liftproof.recourse.search import IMPOSSIBLE, Found, Options, Workspace, cheapest
 from liftproof.recourse.subject import Subject
 from liftproof.recourse.targets import Goal, Interval, Reading
-from liftproof.recourse.walks import empty_walk, score_at, scores_after_moves
+from liftproof.recourse.walks import score_at, scores_after_moves
 
 RETRIES = 10
 
@@ -30,9 +30,15 @@ class Solver:
     def __init__(self, subject: Subject, cells: Cells) -> None:
         self.subject, self.cells = subject, cells
         self.trees, self.conditions = lay_out(subject, cells)
+        self.space = Workspace(self.trees, self.conditions)
         self.tolerance = 1e-11 * subject.magnitude + 1e-200
         # Compile now, so that no row's time limit pays for it.
-        self.search(np.zeros(cells.axis_start[-1]), (-math.inf, math.inf), Options(), math.inf)
+        self.search(
+            cells.prices(np.zeros(len(subject.features)), 0).cost,
+            (-math.inf, math.inf),
+            Options(),
+            math.inf,
+        )
 
     def for_row(self, x: np.ndarray) -> "Solver":
         """A solver whose linear terms are exact at the values of `x` too."""
@@ -51,16 +57,23 @@ class Solver:
         self, cost: np.ndarray, interval: Interval, options: Options, deadline: float
     ) -> Found:
         return cheapest(
-            self.trees, self.conditions, cost, interval, self.tolerance, options, deadline
+            self.trees,
+            self.conditions,
+            self.space,
+            cost,
+            interval,
+            self.tolerance,
+            options,
+            deadline,
         )
 
-    def score(self, x: np.ndarray) -> float:
-        leaves = np.empty(len(self.trees.roots), np.int32)
-        return score_at(self.trees, self.cells.locate(x), leaves, np.empty(2))
+    def score(self, point: np.ndarray) -> float:
+        walk = self.space.stack.walk
+        return score_at(self.trees, point, walk.leaves, walk.sums)
 
     def scores_after_moves(self, x: np.ndarray) -> np.ndarray:
         """The raw score if one column alone moved, for each entry."""
-        walk = empty_walk(self.trees)
+        walk = self.space.stack.walk
         scores_after_moves(self.trees, self.conditions, self.cells.locate(x), walk)
         return walk.after[self.cells.cell]
 
@@ -100,17 +113,20 @@ class Solver:
         for _ in range(RETRIES):
             found = self.search(prices.cost, (lo, hi), options, deadline)
             if found.plan is not None:
+                score = self.score(found.plan)
                 found = found._replace(plan=self.cells.row_at(found.plan, prices))
             if found.plan is not None and not self.keeps_links(found.plan):
                 from liftproof.recourse.linked import cheapest_linked
 
                 found = cheapest_linked(self, x, (lo, hi), options, frozen, deadline, found)
+                score = (
+                    math.nan if found.plan is None else self.score(self.cells.locate(found.plan))
+                )
                 step = max(step, 2e-6)  # The tolerance of the MILP solver.
             nodes += found.nodes
             margin = max([0.0, *(gap for gap in (lo - interval[0], interval[1] - hi) if gap > 0)])
             if found.plan is None:
                 return Solution(found._replace(nodes=nodes), None, margin)
-            score = self.score(found.plan)
             reading = goal.read(x, found.plan, score)
             if reading.meets:
                 return Solution(found._replace(nodes=nodes), reading, margin)

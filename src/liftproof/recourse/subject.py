@@ -141,6 +141,11 @@ class Subject:
             for f, v in zip(self.features, x.tolist(), strict=True)
         }
 
+    def row(self, x: np.ndarray) -> dict[str, Any]:
+        """An encoded row by name, as people know it."""
+        pairs = enumerate(zip(self.features, x.tolist(), strict=True))
+        return {f.name: v if f.kind == "number" else self.shown(j, v) for j, (f, v) in pairs}
+
     def shown(self, j: int, value: float) -> Any:
         """One encoded value as people know it."""
         feature = self.features[j]

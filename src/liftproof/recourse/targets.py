@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -106,14 +106,13 @@ class Target:
         self._check_fit(subject)
         goals = []
         for name, (lo, hi) in self.intervals.items():
-            goal = Goal(self, subject, name, lo, hi, (lo, hi))
             try:
-                goals.append(replace(goal, raw=self._raw(subject, lo, hi)))
+                goals.append(Goal(self, subject, name, lo, hi, self._raw(subject, lo, hi)))
             except ValueError as error:
                 # Other libraries have their own class by this name.
                 if not any(k.__name__ == "UnattainableTargetError" for k in type(error).__mro__):
                     raise
-                goals.append(replace(goal, raw=None, reason=str(error)))
+                goals.append(Goal(self, subject, name, lo, hi, None, str(error)))
         return goals
 
     def _check_fit(self, subject: Subject) -> None:

@@ -42,7 +42,7 @@ def _parse(text: str, path: str, data: Any) -> tuple[TreeModel, str, Callable[[A
     """The model, the library that reads this format, and how that library is attached."""
     if text.startswith("tree\n"):
         model = lightgbm.read_text(text, data)
-        # Given the trees' lengths, LightGBM parses them in threads, where an error ends the process.
+        # Given their lengths, LightGBM parses trees in threads, where an error ends the process.
         text = "\n".join(line for line in text.split("\n") if not line.startswith("tree_sizes="))
         return model, "lightgbm", lambda lib: lightgbm.attach(model, lib.Booster(model_str=text))
     document = stored.parse_json(text, path) if text.lstrip().startswith("{") else {}

@@ -169,7 +169,7 @@ def _model(
 def _frame_labels(
     lists: list[list[Any]], known: Mapping[int, list[int]], data: Any
 ) -> dict[int, list[Any]]:
-    """LightGBM keeps the labels of a frame's categorical columns, but not which columns they were."""
+    """LightGBM keeps the labels of a frame's categorical columns, but not their positions."""
     if not lists:
         return {}
     for columns in (list(frame_categories(data)), list(known)):

@@ -53,7 +53,7 @@ def _read(model: Any, data: Any) -> TreeModel:
         raise unsupported(
             f"A {type(model).__name__}",
             "Give a fitted decision tree, forest or gradient booster of scikit-learn, XGBoost, "
-            "LightGBM, CatBoost or liftproof. Of a pipeline or wrapper, give the tree model inside.",
+            "LightGBM, CatBoost or liftproof. Of a pipeline or wrapper, give the model inside.",
         )
     return found
 

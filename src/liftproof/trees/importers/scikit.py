@@ -179,7 +179,7 @@ def _native_with_labels(model: Any, labels: dict[int, list[Any]]) -> Native:
             return _predict(model, cells, probability)
         import narwhals as nw
 
-        backend = next(name for name in ("pandas", "polars", "pyarrow") if find_spec(name))
+        backend: Any = next(filter(find_spec, ("pandas", "polars", "pyarrow")))
         columns = dict(zip(_names(model), cells.T, strict=True))
         return _predict(model, nw.from_dict(columns, backend=backend).to_native(), probability)
 
