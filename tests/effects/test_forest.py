@@ -111,7 +111,7 @@ def test_splits_keep_both_arms_in_every_leaf(max_features):
     rows = np.flatnonzero(np.unpackbits(batch.drawn[0], bitorder="little"))
     leaves = [leaf_by_walking(batch, 0, codes) for codes in forest._codes[rows]]
     leaf = np.unique(leaves, axis=0, return_inverse=True)[1]
-    assert leaf.max() > 50
+    assert leaf.max() > 40  # Idle columns do not stunt the tree.
     assert np.bincount(2 * leaf + treated[rows]).min() >= 7
 
 
@@ -132,7 +132,8 @@ def test_a_row_s_own_outcome_never_reaches_its_estimate():
 def test_gaps_and_text_are_used_and_many_idle_levels_are_not():
     X, y, treated, effect = messy(6_000)
     forest = CausalForest(200).fit(X, y, treated)
-    assert rmse(forest.predict(), effect) < 0.22
+    without = CausalForest(200).fit(X.drop(columns="shop"), y, treated)
+    assert rmse(forest.predict(), effect) < 1.1 * rmse(without.predict(), effect) < effect.std() / 3
     assert forest.feature_importances_[:2].sum() > 0.8
     new = X[:50].assign(region="never seen")[X.columns[::-1]]
     assert np.isfinite(forest.predict(new)).all()

@@ -164,3 +164,10 @@ def test_the_default_model_fits_lines_and_steps_but_not_noise():
         model = BoostedRegressor().fit(X, truth(X) + noise)
         assert rmse(model.predict(new), truth(new)) < limit
     assert abs(model.predict(np.full((1, 8), 1e12))) < 10
+
+
+def test_the_default_model_ignores_a_column_of_idle_levels():
+    X, y, _, _ = messy()
+    shops = X.assign(shop=[f"s{k}" for k in np.random.default_rng(1).integers(0, 200, len(y))])
+    with_shops, without = (BoostedRegressor().fit(rows, y).predict(rows) for rows in (shops, X))
+    assert rmse(with_shops, without) < 0.1

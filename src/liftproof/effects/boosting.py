@@ -148,7 +148,7 @@ class BoostedRegressor(RegressorMixin, TableEstimator):
         self, binner: Binner, X: np.ndarray, y: np.ndarray, weights: np.ndarray, held: np.ndarray
     ) -> Ensemble:
         size = min(ROUND, self.n_estimators)
-        settings = size, self.max_depth, self.learning_rate, self.min_samples_leaf
+        settings = size, self.max_depth, self.learning_rate, self.min_samples_leaf, True
         rounds = boosting_rounds(binner, binner.transform(X, 1), y, weights, ~held, *settings)
         mean, X_held, weights_held = np.average(y, weights=weights), X[held], weights[held]
 

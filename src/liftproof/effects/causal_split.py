@@ -19,17 +19,13 @@ from liftproof.trees.grower import Growth, chooser
 from liftproof.trees.histogram import fill_histogram, subtract_histogram
 from liftproof.trees.lanes import COUNT, GROUP, TARGET, helper, lane_of, load, plus, signed, zeros
 from liftproof.trees.least_squares import squared_error_gains
-from liftproof.trees.scan import Candidates, adopt, best_candidate, scan
+from liftproof.trees.scan import Candidates, adopt, best_candidate, charge_for_levels, scan
 
 SMALL_NODE = 512
 COARSE_BINS = 16
 RELABEL_RATIO = 8
 REDRAWS = 8
 _ONE = 1 << 16  # The unit of the fixed-point maps from fine bins to coarse ones.
-
-# Ordering L levels by chance alone gains about 0.64 (L - 1) variances, and a column of numbers
-# about 3. Without a charge, a text column of many levels would win every split.
-FREE_LEVELS, CHARGE_PER_LEVEL = 4, 0.8
 
 
 class Bins(NamedTuple):
@@ -88,7 +84,7 @@ def _choose(criterion: Any, growth: Any, node: Any, level: Any, fresh: Any) -> A
         count = scan(histogram, columns, n_bins, growth.is_text, found)
         _score(criterion, count)
         if criterion.any_text:
-            _charge_for_levels(found, count, columns, growth.is_text, criterion.noise[level])
+            charge_for_levels(found, count, columns, growth.is_text, criterion.noise[level])
         best = best_candidate(found, count, 1e-9 * criterion.noise[level])
         if best >= 0 or len(tried) == len(n_bins):
             break
@@ -231,17 +227,3 @@ def _score(criterion: CausalSplit, count: int) -> None:
             allowed = (t >= least) & (n - t >= least) & (t * (n - t) >= share * n)
             allowed &= (u >= least) & (m - u >= least) & (u * (m - u) >= share * m)
             gain[c] *= allowed
-
-
-@helper
-def _charge_for_levels(
-    found: Candidates, count: int, columns: np.ndarray, is_text: np.ndarray, noise: float
-) -> None:
-    start = 0
-    for stop in range(1, count + 1):
-        if stop == count or found.key[stop] >> 8 != found.key[start] >> 8:
-            if is_text[columns[found.key[start] >> 32]]:
-                charge = CHARGE_PER_LEVEL * max(stop - start - FREE_LEVELS, 0) * noise
-                for c in range(start, stop):
-                    found.gain[c] = max(found.gain[c] - charge / found.n_targets, 0.0)
-            start = stop

@@ -12,7 +12,14 @@ from liftproof.trees.flat import Ensemble, FlatTree
 from liftproof.trees.grower import MAX_WAITING, Growth, chooser, flatten, grow
 from liftproof.trees.histogram import NODE, empty_aligned, fill_histogram, subtract_histogram
 from liftproof.trees.lanes import COUNT, TARGET, WEIGHT, helper, lane_count, tight_kernel
-from liftproof.trees.scan import Candidates, adopt, best_candidate, candidate_room, scan
+from liftproof.trees.scan import (
+    Candidates,
+    adopt,
+    best_candidate,
+    candidate_room,
+    charge_for_levels,
+    scan,
+)
 
 NEGLIGIBLE = 1e-18  # Of the total sum of squares. Smaller gains are rounding error.
 
@@ -25,6 +32,7 @@ class LeastSquares(NamedTuple):
     child_means: np.ndarray  # (nodes, side, targets)
     min_leaf: int
     min_gain: float
+    noise: float  # Above 0, text columns are charged for their levels.
 
 
 def grow_tree(
@@ -58,19 +66,21 @@ def boost(
     learning_rate: float = 0.1,
     min_leaf: int = 20,
     rows: np.ndarray | None = None,
+    charge_levels: bool = False,
 ) -> Ensemble:
     """Gradient boosting from the weighted mean. It stops early once a tree finds no split.
 
     `target` and `weights` have an entry for every row of `codes`, also where `rows` picks a few.
+    `charge_levels` keeps a text column of many levels from winning splits by chance.
     """
-    settings = n_trees, max_depth, learning_rate, min_leaf
+    settings = n_trees, max_depth, learning_rate, min_leaf, charge_levels
     return next(boosting_rounds(binner, codes, target, weights, rows, *settings))
 
 
 def boosting_rounds(binner: Binner, *arguments: Any) -> Iterator[Ensemble]:
     """Ensembles that each carry on from the last, for as long as the caller asks.
 
-    The arguments are codes, target, weights, rows, n_trees, max_depth, learning_rate and min_leaf.
+    The arguments are codes, target, weights, rows, and then the other settings of `boost`.
     """
     for nodes, value, roots, base in _rounds(binner, *arguments):
         yield Ensemble(**flatten(binner, nodes), value=value, roots=roots, base=base)
@@ -86,6 +96,7 @@ def _rounds(
     max_depth: int | None,
     learning_rate: float,
     min_leaf: int,
+    charge_levels: bool = False,
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]]:
     codes, targets, weights = _training_rows(binner, codes, targets, weights, rows)
     (n, outputs), min_leaf = targets.shape, max(1, int(min_leaf))
@@ -109,7 +120,9 @@ def _rounds(
     histograms = empty_aligned(levels, len(columns), width, stats.shape[1])
     found = candidate_room(binner.n_bins, binner.is_text, stats.shape[1], outputs)
     child_means = np.empty((room, 2, outputs))
-    criterion = LeastSquares(stats, columns, histograms, found, child_means, min_leaf, floor)
+    charged = charge_levels and binner.is_text.any()
+    noise = float((weighted**2).sum() / weights.sum()) if charged else 0.0
+    criterion = LeastSquares(stats, columns, histograms, found, child_means, min_leaf, floor, noise)
     while True:
         value = np.zeros((room, outputs))
         grown = _boost(criterion, growth, float(learning_rate), roots, value)
@@ -173,6 +186,8 @@ def _choose(criterion: Any, growth: Any, node: Any, level: Any, fresh: Any) -> A
         return False
     count = scan(histogram, columns, growth.n_bins, growth.is_text, found)
     squared_error_gains(found, count, float(criterion.min_leaf))
+    if criterion.noise:
+        charge_for_levels(found, count, columns, growth.is_text, criterion.noise)
     best = best_candidate(found, count, criterion.min_gain)
     if best < 0:
         return False

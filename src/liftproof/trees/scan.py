@@ -24,6 +24,10 @@ from liftproof.trees.lanes import (
     zeros,
 )
 
+# Ordering L levels by chance alone gains about 0.64 (L - 1) variances, and a column of numbers
+# about 3. Without a charge, a text column of many levels would win every split.
+FREE_LEVELS, CHARGE_PER_LEVEL = 4, 0.8
+
 
 class Candidates(NamedTuple):
     """Room for one node's candidate splits."""
@@ -121,6 +125,21 @@ def _order_levels(histogram: np.ndarray, j: int, bins: int, target: int, found: 
                 place -= gap
             order[place] = moved
     return used
+
+
+@helper
+def charge_for_levels(
+    found: Candidates, count: int, columns: np.ndarray, is_text: np.ndarray, noise: float
+) -> None:
+    """Lower text columns' gains by what chance would give, `noise` being one fixed split's."""
+    start = 0
+    for stop in range(1, count + 1):
+        if stop == count or found.key[stop] >> 8 != found.key[start] >> 8:
+            if is_text[columns[found.key[start] >> 32]]:
+                charge = CHARGE_PER_LEVEL * max(stop - start - FREE_LEVELS, 0) * noise
+                for c in range(start, stop):
+                    found.gain[c] = max(found.gain[c] - charge / found.n_targets, 0.0)
+            start = stop
 
 
 @helper
