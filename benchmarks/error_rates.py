@@ -39,7 +39,7 @@ def people(rng, n):
 
 
 def outcome(rng, kind, x0, lift, extra=0):
-    """Outcomes whose mean rises by exactly `lift + extra`, and their rough noise under treatment."""
+    """Outcomes whose mean rises by exactly `lift + extra`, and roughly their noise."""
     n = len(x0)
     if kind == "normal":
         return 5 + x0 + rng.standard_normal(n) + lift + extra, 1.0

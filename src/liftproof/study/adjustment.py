@@ -17,7 +17,7 @@ from liftproof.trees.least_squares import boost
 
 FOLDS = 5
 MAX_TERMS = 100
-_TREES = {"n_trees": 10, "max_depth": 3, "learning_rate": 0.3}
+_TREES = {"n_trees": 10, "max_depth": 3, "learning_rate": 0.3, "charge_levels": True}
 _ROWS_TO_JUDGE = 30_000  # Beyond this, fitting each fold on more rows changes little.
 
 

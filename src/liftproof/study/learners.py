@@ -17,7 +17,7 @@ NAMED = {
     "forest": "CausalForest",
     **{name.lower(): f"{name}Learner" for name in ("S", "T", "X", "DR", "R")},
 }
-_BOOSTING = {"n_trees": 40, "max_depth": 3, "learning_rate": 0.05}
+_BOOSTING = {"n_trees": 40, "max_depth": 3, "learning_rate": 0.05, "charge_levels": True}
 
 
 def pseudo_outcomes(sample: Rows, residual: np.ndarray, arm: int) -> tuple[np.ndarray, np.ndarray]:
