@@ -63,9 +63,9 @@ def solvers(model, X, most):
 
 
 def timed(solve, row):
-    """A result, and the best CPU time of up to three calls."""
+    """A result, and the best CPU time of up to five calls."""
     results, times = [], []
-    while len(times) < 3 and sum(times) < 0.5:
+    while len(times) < 5 and sum(times) < 0.5:
         times.append(cpu_seconds(lambda: results.append(solve(row))))
     return results[0], min(times)
 
@@ -89,24 +89,28 @@ def table_row(label, trees, depth, X, y, most):
     pairs = list(zip(ours, peer, strict=True))
     ratios = [t / own for (_, own), (plan, t) in pairs if getattr(plan, "proof", "") == "optimal"]
     dearer = sum(a.distance > getattr(b, "distance", np.inf) + 1e-6 for (a, _), (b, _) in pairs)
+    proved = sum(result.status == "optimal" for result, _ in ours)
     print(
-        f"{trees} x {depth}, {label}, p <= {most}: proved {sum(r.status == 'optimal' for r, _ in ours)}, "
+        f"{trees} x {depth}, {label}, p <= {most}: proved {proved}, "
         f"median {statistics.median(times):.3g} s, worst {max(times):.3g} s, dearer {dearer}; "
         f"treecf proved {len(ratios)}, at {[round(ratio) for ratio in ratios]} times as long",
         flush=True,
     )
+    return ratios
 
 
 def table(german):
     warnings.simplefilter("ignore")
+    ratios = []
     if german:
         from liftproof.table import read_table
 
         *columns, risk = read_table(german).columns
         X = np.column_stack([column.values for column in columns])
-        table_row("German credit", 100, 4, X, risk.values == 2, 0.2)
+        ratios += table_row("German credit", 100, 4, X, risk.values == 2, 0.2)
     for trees, depth, columns, most in TABLE:
-        table_row(f"{columns} columns", trees, depth, *simulated(columns), most)
+        ratios += table_row(f"{columns} columns", trees, depth, *simulated(columns), most)
+    print(f"Where treecf finishes, its median is {statistics.median(ratios):.0f} times ours.")
 
 
 CASES = [

@@ -75,3 +75,19 @@ def test_refusals(cli, loans, options, message):
 
 def test_a_few_rows_cannot_set_the_scales(cli, loans):
     assert "--background" in cli(*ASK[:3], "--at-most", 0.2).err
+
+
+def test_an_unknown_category_is_reported(cli, loans):
+    Path("rows.csv").write_text("loan amount,age,home\n8000,25,boat\n")
+    result = cli(*ASK, "--at-most", 0.5)
+    assert (result.status, "'home' holds a category" in result.err) == (0, True)
+
+
+def test_uplift_between_two_files(cli, loans):
+    _, _, X = loans
+    LGBMClassifier(n_estimators=5, verbose=-1).fit(X, X.age > 40).booster_.save_model("control.txt")
+    pair = "--control-model", "control.txt"
+    result = cli(*ASK, *pair, "--at-most", -0.3, "--plans", 2, "--certificates", "proofs", "--json")
+    assert all(plan["score_raw"] <= -0.3 for plan in json.loads(result.out)["results"])
+    assert cli("verify", "proofs/certificate-2.json", "model.txt", *pair, "--resolve").status == 0
+    assert cli("verify", "proofs/certificate-2.json", "model.txt").status == 1

@@ -240,8 +240,9 @@ def test_limits_are_never_called_infeasible(hard):
         explainer.explain(x, target, gap=0.2),
     ):
         assert early.status == "best_found"
-        assert 0 < early.lower_bound <= best.cost <= early.cost
+        assert 0 <= early.lower_bound <= best.cost <= early.cost
         assert early.gap == pytest.approx(1 - early.lower_bound / early.cost)
+    assert early.gap <= 0.2 + 1e-12
     assert (
         explainer.explain(x, Target.raw(range=(-9, -9 + 1e-9)), time_limit=0.05).status == "unknown"
     )

@@ -75,7 +75,9 @@ def run(
     fitted = calibration.METHODS[method]()
     if target_mean is not None:
         fitted = calibration.Chain([fitted, calibration.LogitOffset(target_mean=target_mean)])
-    fitted.fit(s, y, w)
+    lowest, highest = fitted.fit(s, y, w).transform([s.min(), s.max()])
+    if highest - lowest < 1e-5:
+        note(f"Warning: the outcome does not rise with {score!r}. Is it the chance of this event?")
     lines = [f"{len(y):,} rows, {int(y.sum()):,} events. Out of {comparison.folds} folds:"]
     lines += [repr(comparison), "", f"Fitted {fitted!r}."]
     if out is not None:

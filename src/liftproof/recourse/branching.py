@@ -138,7 +138,7 @@ def _bound(
 
     room = state[LEAST] * state[KEEP] - base
     rate = 0.6 * shortfall / room if fresh else record[RATE]
-    slack = np.inf
+    slack, close = np.inf, 0.7 if at_root else 0.1
     for turn in range(min(40 if at_root else 8, 2 + 10 * WORK_PER_CALL // (n_conditions + 1))):
         rate = min(max(rate, 1e-2 * shortfall / room), 10 * span / room)
         earlier = slack
@@ -151,18 +151,14 @@ def _bound(
         spent = -base
         for cell in box.favoured:
             spent += cost[cell]
-        rate *= np.exp(0.05 * min(max(2 * (spent - room) / room, -1.0), 1.0))
-        due = (
-            turn % 5 == 4
-            if at_root
-            else turn == 3 and (state[VISITED] <= 3 or state[VISITED] % 50 == 0)
-        )
+        rate *= np.exp(0.1 * min(max(2 * (spent - room) / room, -1.0), 1.0))
+        due = turn % 5 == 4 if at_root else turn == 3 and state[VISITED] % 50 == 0
         if due or (spent < room and state[LO] <= score <= state[HI]):
             _improve(trees, conditions, cost, stack, box.favoured)
             room = state[LEAST] * state[KEEP] - base
             if room <= 0:
                 return -1.0
-        elif at_root and turn > 4 and 12 * (earlier - slack) < slack < 0.4 * rate * room:
+        elif turn > at_root and 4 * (earlier - slack) < slack < close * rate * room:
             break  # A good bound has stalled, and the halves will have fewer leaves to sweep.
     record[RATE], record[TANGENT] = rate, (record[TANGENT] + sums[other]) / 2
     return slack

@@ -145,7 +145,8 @@ class Cells:
         limits, fixed = self.limits, self.limits.frozen
         if len(frozen):
             fixed = fixed | np.isin(np.arange(len(x)), frozen)
-        prices = Prices(*np.empty((2, len(self.cell))), np.zeros(self.axis_start[-1]))
+        point, cost = np.empty((2, len(self.cell)))
+        prices = Prices(point, cost, np.zeros(self.axis_start[-1]))
         moves = limits.may_rise, limits.may_fall, fixed, limits.permits(x)
         _price(
             self.entries,

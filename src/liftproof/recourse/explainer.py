@@ -141,7 +141,7 @@ class Explainer:
         labels = as_array(ids if isinstance(ids, Sized) else [*islice(ids, len(rows))]).tolist()
         if len(labels) != len(rows):
             raise InputError(f"There are {len(labels):,} ids for {len(rows):,} rows.")
-        self._warn_of_breaches(rows)
+        self._warn_about(rows)
         with progress.step("Finding plans", len(rows)) as advance:
 
             def work(i: int) -> list[Result]:
@@ -247,14 +247,18 @@ class Explainer:
         rows = self.subject.reader.encode(x)
         if len(rows) != 1:
             raise InputError(f"x has {len(rows):,} rows. Give one, or use explain_batch.")
-        self._warn_of_breaches(rows)
+        self._warn_about(rows)
         return rows[0].copy()
 
     def _breaches(self, x: np.ndarray) -> list[Constraint]:
         values = self.subject.values(x)
         return [c for c in self._breakable if not c.holds(values, values)]
 
-    def _warn_of_breaches(self, rows: np.ndarray) -> None:
+    def _warn_about(self, rows: np.ndarray) -> None:
+        for j, feature in enumerate(self.subject.features):
+            if feature.kind == "text" and (unseen := (rows[:, j] == len(feature.levels)).sum()):
+                message = f"{feature.name!r} holds a category that the model never saw"
+                warnings.warn(f"{message}, in {unseen:,} of {len(rows):,} rows.", stacklevel=4)
         breaches = (
             [found for found in map(self._breaches, rows) if found] if self._breakable else []
         )

@@ -55,8 +55,7 @@ def cheapest_linked(
         values = fixed.solve(replace(options, gap=0, node_limit=None), math.inf).x
         plan = None if values is None else fixed.plan(values)
         if plan is not None and solver.keeps_links(plan):
-            cost = cells.distance(x, plan) + sparsity * len(changed(x, plan))
-            best = Found(plan, cost, 0) if cost < best.cost else best
+            best = min(best, _priced(solver, x, plan, sparsity), key=lambda found: found.cost)
         if solved.status != 0 or options._stop.is_set():
             break
         bound = best.cost if best.cost <= bound + ACCURACY * max(1, bound) else bound
@@ -74,13 +73,23 @@ def _first_plan(
     deadline: float,
     columns: list[int],
 ) -> Found:
-    """A plan that leaves the linked columns alone. Its cost rules out most leaves."""
-    if solver.keeps_links(x):
-        prices = solver.cells.prices(x, options.sparsity_weight, [*frozen, *columns])
-        found = solver.search(prices.cost, interval, options, (time.monotonic() + deadline) / 2)
-        if found.plan is not None:
-            return found._replace(plan=solver.cells.row_at(found.plan, prices))
+    """A plan that moves the linked columns only to repair them. Its cost rules out most leaves."""
+    start, sparsity, halfway = x, options.sparsity_weight, (time.monotonic() + deadline) / 2
+    if not solver.keeps_links(x):
+        repair = Program(solver, x, sparsity, frozen, columns, None, math.inf)
+        values = repair.solve(options, halfway).x
+        start = x if values is None else repair.plan(values)
+    if solver.keeps_links(start):
+        start = np.where(np.isin(np.arange(len(x)), columns), start, x)
+        prices = solver.cells.prices(start, sparsity, [*frozen, *columns])
+        point = solver.search(prices.cost, interval, options, halfway).plan
+        if point is not None:
+            return _priced(solver, x, solver.cells.row_at(point, prices), sparsity)
     return Found(None, math.inf, 0)
+
+
+def _priced(solver: Solver, x: np.ndarray, plan: np.ndarray, sparsity: float) -> Found:
+    return Found(plan, solver.cells.distance(x, plan) + sparsity * len(changed(x, plan)), 0)
 
 
 class Program:

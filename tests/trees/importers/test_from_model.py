@@ -13,7 +13,7 @@ from xgboost import XGBClassifier, XGBRegressor
 
 from liftproof import InputError
 from liftproof.table import Feature
-from liftproof.trees import from_model
+from liftproof.trees import Branch, FlatTree, Leaf, Split, from_model
 from liftproof.trees.importers import flat_tree
 
 LGB = {"n_estimators": 12, "verbose": -1, "min_data_per_group": 5, "n_jobs": 1}
@@ -167,3 +167,15 @@ def test_flat_tree_keeps_the_node_numbers():
     tree = flat_tree(model, [*"abc", Feature("region", "text", tuple("uvw"))]).checked()
     assert (tree.apply(X) == model.apply(X)).all()
     assert (tree.predict(X) == model.predict_proba(X)).all()
+
+
+def test_our_trees_on_plain_columns_only():
+    def fitted(column):
+        features = [Feature("a - b"), Feature("a"), Feature("b")]
+        tree = FlatTree.build(features, Branch(Split(column, 0), Leaf([1, 0]), Leaf([0.2, 0.8])))
+        state = {"tree_": tree, "classes_": [0, 1], "feature_names_in_": np.array(["a", "b"])}
+        return type("Readable", (), {"__module__": "liftproof.trees", **state})()
+
+    assert list(from_model(fitted("b")).probability({"a": [1, 1], "b": [0, 1]})) == [0, 0.8]
+    with pytest.raises(InputError, match="derived columns 'a - b'"):
+        from_model(fitted("a - b"))
