@@ -62,6 +62,15 @@ class Chart:
         return ax
 
 
+class Charted:
+    """A result with a `chart()`, which a notebook then shows above its text."""
+
+    def _repr_html_(self: Any) -> str:
+        from liftproof.report.pages import chart_fragment
+
+        return chart_fragment(self.chart(), repr(self))
+
+
 def pyplot() -> Any:
     try:
         import matplotlib.pyplot

@@ -38,6 +38,13 @@ def fixed_hierarchy_rejections(claims: Sequence[Claim], alpha: float = 0.05) -> 
     return _rejected(claims, alpha, shares)
 
 
+PROCEDURES = {
+    "Bonferroni": bonferroni_rejections,
+    "hierarchical Bonferroni": hierarchical_bonferroni_rejections,
+    "fixed hierarchy": fixed_hierarchy_rejections,
+}
+
+
 def _rejected(claims: Sequence[Claim], alpha: float, shares: Iterable[float]) -> Claims:
     check_alpha(alpha)
     return Claims(

@@ -1,11 +1,13 @@
 """`liftproof evaluate`: compare score columns on an experiment."""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from liftproof.cli.output import FILE_DEFAULTS, FileOptions, names, show
 from liftproof.errors import InputError
 from liftproof.progress import note
+from liftproof.stored import write_text
 
 
 def run(
@@ -24,6 +26,7 @@ def run(
     cluster: str | None = None,
     alpha: float = 0.05,
     seed: int = 0,
+    out: Path | None = None,
     json: bool = False,
     reading: FileOptions = FILE_DEFAULTS,
 ) -> None:
@@ -57,11 +60,15 @@ def run(
         The chance that any verdict is wrong.
     seed
         Fixes the resampling behind the budget curve's intervals.
+    out
+        An .html file for a page with the tables and charts.
     json
         Print one JSON document.
     """
     from liftproof.curves.evaluation import evaluate
 
+    if out is not None and out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--out is {out}. Give a file name that ends in .html.")
     result = evaluate(
         reading.file(data),
         treatment=treatment,
@@ -77,6 +84,8 @@ def run(
         alpha=alpha,
         seed=seed,
     )
+    if out is not None:
+        write_text(out, result.to_html())
     for message in result.notes:
         note(message)
     show(repr(result), result, json)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from liftproof.charts import Chart, Series
+from liftproof.charts import Chart, Charted, Series
 from liftproof.curves.drawing import banded
 from liftproof.curves.inputs import whole_number
 from liftproof.curves.ranking import TREATED, Experiment, Ranking, arm_means, curve_slope
@@ -20,7 +20,7 @@ MAX_BINS = 1_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class UpliftBins:
+class UpliftBins(Charted):
     """One entry per bin, best first. NaN marks a bin with too few rows of an arm.
 
     `weighted_average` weights the uplift of the estimable bins by their treated rows.

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from liftproof.charts import Chart, Series
+from liftproof.charts import Chart, Charted, Series
 from liftproof.curves.drawing import banded
 from liftproof.curves.half_samples import HalfSamples
 from liftproof.curves.inputs import named_matrix
@@ -23,7 +23,7 @@ _GAIN, _AREA = 0, 1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BudgetCurve:
+class BudgetCurve(Charted):
     """The gain over treating nobody when each spend is allocated by predicted effect per cost.
 
     Spends and gains are totals over `population` units, so by default they are per unit.

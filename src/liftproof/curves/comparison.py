@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from liftproof.charts import Chart
+from liftproof.charts import Chart, Charted
 from liftproof.curves.drawing import overlaid
 from liftproof.curves.inputs import named_matrix
 from liftproof.curves.paired import PairedEstimate
@@ -22,6 +22,8 @@ from liftproof.wording import number, text_table
 MAX_MODELS = 50
 MIN_EVENTS = 10
 RANDOM = "random"
+
+Rows = tuple[Sequence[str], Sequence[Sequence[str]]]  # a header, and the rows under it
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class ModelMetrics:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Charted):
     """The chance that any of the `contrasts` is wrongly called beyond noise is about `alpha`."""
 
     rows: int
@@ -98,7 +100,10 @@ class Comparison:
     def to_dict(self) -> dict[str, Any]:
         return plain_fields(self)
 
-    def __repr__(self) -> str:
+    def verdicts(self) -> Rows:
+        return contrast_rows(self.contrasts)
+
+    def figures(self) -> Rows:
         header = ["score", "AUUC over random", "Qini area over random"]
         has_coefficient = all(model.qini_coefficient is not None for model in self.models)
         header[2:] = ["Qini coefficient"] if has_coefficient else header[2:]
@@ -113,9 +118,12 @@ class Comparison:
             )
             for model in self.models
         ]
+        return header, rows
+
+    def __repr__(self) -> str:
         return (
             f"{self.rows:,} rows; average effect {brief(self.average_effect)}. Brackets hold 95% "
-            f"intervals.\n{text_table(header, rows)}\n\n{contrast_table(self.contrasts)}"
+            f"intervals.\n{both_tables(self)}"
         )
 
 
@@ -194,11 +202,15 @@ def brief(estimate: Estimate | None) -> str:
     return "{:z,.{n}f} [{:z,.{n}f}, {:z,.{n}f}]".format(estimate.estimate, low, high, n=places)
 
 
-def contrast_table(contrasts: Sequence[Contrast]) -> str:
+def both_tables(result: Any) -> str:
+    return f"{text_table(*result.figures())}\n\n{text_table(*result.verdicts(), left=4)}"  # type: ignore[misc]
+
+
+def contrast_rows(contrasts: Sequence[Contrast]) -> Rows:
     rows = [
         (f"{c.first} - {c.second}", c.measure, brief(c.difference), c.verdict) for c in contrasts
     ]
-    return text_table(("difference", "in", "estimate", "verdict"), rows, left=4)
+    return ("difference", "in", "estimate", "verdict"), rows
 
 
 def _top(ranking: Ranking, count: int) -> PairedEstimate | None:

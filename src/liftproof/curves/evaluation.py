@@ -6,14 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from liftproof.charts import Chart
+from liftproof.charts import Chart, Charted
 from liftproof.curves.comparison import (
     MIN_EVENTS,
     Comparison,
     Contrast,
+    Rows,
+    both_tables,
     brief,
     compare,
-    contrast_table,
+    contrast_rows,
     has_enough_events,
     paired_contrasts,
     with_verdicts,
@@ -25,7 +27,7 @@ from liftproof.estimate import Estimate
 from liftproof.scores import Arms, against_control, arm_codes, arm_rewards, finite, propensities
 from liftproof.stored import plain_fields
 from liftproof.table import Table, match_label, read_table
-from liftproof.wording import number, printable, text_table
+from liftproof.wording import number, printable
 
 if TYPE_CHECKING:
     from liftproof.curves.budget import BudgetCurve
@@ -39,7 +41,7 @@ Price = float | str
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class BudgetComparison:
+class BudgetComparison(Charted):
     """The gain per row of each model and of the baseline at each of the `spends` per row."""
 
     spends: tuple[float, ...]
@@ -58,9 +60,15 @@ class BudgetComparison:
         return plain_fields(self)
 
     def __repr__(self) -> str:
+        return both_tables(self)
+
+    def verdicts(self) -> Rows:
+        return contrast_rows(self.contrasts)
+
+    def figures(self) -> Rows:
         gains = self.gains.values()
         rows = [(number(s), *(brief(g[j]) for g in gains)) for j, s in enumerate(self.spends)]
-        return f"{text_table(('spend', *self.gains), rows)}\n\n{contrast_table(self.contrasts)}"
+        return ("spend", *self.gains), rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,14 +96,26 @@ class Evaluation:
     def to_dict(self) -> dict[str, Any]:
         return plain_fields(self)
 
-    def __repr__(self) -> str:
-        outcome = printable(f"fall in {self.outcome}" if self.lower_is_better else self.outcome)
-        parts = [
-            f"{printable(arm)} against {printable(self.control)}: {outcome}\n{comparison!r}"
-            for arm, comparison in self.comparisons.items()
-        ]
+    def sections(self) -> dict[str, Comparison | BudgetComparison]:
+        """The results under their headings, in the order of `charts`."""
+        outcome = f"fall in {self.outcome}" if self.lower_is_better else self.outcome
+        found: dict[str, Comparison | BudgetComparison] = {
+            f"{arm} against {self.control}: {outcome}": c for arm, c in self.comparisons.items()
+        }
         if self.budget:
-            parts.append(f"What a spend per row buys, in {outcome} per row\n{self.budget!r}")
+            found[f"What a spend per row buys, in {outcome} per row"] = self.budget
+        return found
+
+    def to_html(self, whole: bool = True) -> str:
+        from liftproof.report.pages import evaluation_page
+
+        return evaluation_page(self, whole)
+
+    def _repr_html_(self) -> str:
+        return self.to_html(whole=False)
+
+    def __repr__(self) -> str:
+        parts = [f"{printable(heading)}\n{part!r}" for heading, part in self.sections().items()]
         parts.append(
             f"The verdicts share one error rate of {self.alpha * 100:g}%; each interval stands "
             "alone.\nThey hold only if the scores were not fitted on these rows."

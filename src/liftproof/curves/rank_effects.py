@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy import uint64
 
-from liftproof.charts import Chart, Series
+from liftproof.charts import Chart, Charted, Series
 from liftproof.compiled import kernel
 from liftproof.curves.drawing import banded
 from liftproof.curves.half_samples import HalfSamples
@@ -28,7 +28,7 @@ WEIGHTINGS = ("autoc", "qini")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TocCurve:
+class TocCurve(Charted):
     """The TOC at each share `q`. `a - b` is the paired difference of two rankings' curves."""
 
     q: np.ndarray

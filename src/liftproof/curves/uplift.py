@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from liftproof.charts import Chart, Series
+from liftproof.charts import Chart, Charted, Series
 from liftproof.curves.drawing import banded
 from liftproof.curves.paired import PairedEstimate
 from liftproof.curves.ranking import (
@@ -61,7 +61,7 @@ class Maximum(Estimate):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class UpliftCurve:
+class UpliftCurve(Charted):
     """`value[j]` is the total gain from treating the top `count[j]` rows. Ties form one step."""
 
     kind: Kind

@@ -8,4 +8,4 @@ if TYPE_CHECKING:
 
 def study_files(study: "Study") -> dict[str, str]:
     """The files that stand beside a stored study, by name."""
-    return {"policy.sql": study.policy.to_sql() + "\n"}
+    return {"policy.sql": study.policy.to_sql() + "\n", "report.html": study.to_html()}

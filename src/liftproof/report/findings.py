@@ -14,6 +14,7 @@ from liftproof.study.results import Study
 from liftproof.wording import number
 
 Status = Literal["certified", "what-if", "estimate", "not shown", "diagnostic"]
+_SHAKIEST_SHOWN = 4
 
 
 @dataclass(frozen=True)
@@ -61,16 +62,11 @@ class Findings:
             self.units.money,
             self.study.question.population,
         )
-
-        def in_all(per_row: float, rounding: object = round) -> str:
-            if not population:
-                return ""
-            return f" ({self.units.total(per_row * population, rounding)} over {population:,} rows)"  # type: ignore[arg-type]
-
         if self.treats and decision.floor:
-            least = (
-                f"{money(decision.floor, math.floor)} per row{in_all(decision.floor, math.floor)}"
-            )
+            least = f"{money(decision.floor, math.floor)} per row"
+            if population:
+                total = self.units.total(decision.floor * population, math.floor)
+                least += f" ({total} over {population:,} rows)"
             yield Statement(
                 self.proven, f"It gains at least {least} over treating nobody, after costs."
             )
@@ -83,11 +79,11 @@ class Findings:
         for claim in self._rival_claims():
             if claim.rejected:
                 yield self.claim_statement(claim)
-        gain = f"{self._estimate(decision.gain)}{in_all(decision.gain.estimate)}"
+        gain = self._estimate(decision.gain)
         caveat = (
             "" if decision.held_out else " The rule was picked on these rows, so this runs high."
         )
-        yield Statement("estimate", f"It gains {gain} per row over treating nobody.{caveat}")
+        yield Statement("estimate", f"Against treating nobody it gains {gain}.{caveat}")
         for arm in (*self._rivals(beaten=True), *self._rivals(beaten=False)):
             over = self._estimate(decision.over_blankets[arm])
             yield Statement(
@@ -100,7 +96,7 @@ class Findings:
             f"It treats {decision.share_treated:.0%} of rows{spend}. {even} "
             f"{money(decision.break_even_cost or 0)} per treated row.",
         )
-        for split in self.study.stability:
+        for split in sorted(self.study.stability, key=lambda s: s.recurrence)[:_SHAKIEST_SHOWN]:
             yield Statement(
                 "diagnostic",
                 f"A split like {split.split} recurs in {split.recurrence:.0%} of resamples.",
@@ -117,7 +113,7 @@ class Findings:
             gain = self._estimate(Estimate(-over.estimate, over.stderr))
             yield Statement(
                 "estimate",
-                f"Giving everyone {self.names[arm]}{self._on_budget()} gains {gain} per row.",
+                f"Giving everyone {self.names[arm]}{self._on_budget()} gains {gain}.",
             )
 
     def _ceiling(self) -> Iterator[Statement]:
@@ -127,7 +123,7 @@ class Findings:
             base = f"giving everyone {self.names[arm]}" if arm else "treating nobody"
             most = self.units.money(decision.ceiling, math.ceil)
             yield Statement(
-                self.proven, f"No rule tested gains more than {most} per row over {base}."
+                self.proven, f"No short rule tested gains more than {most} per row over {base}."
             )
 
     def differences(self) -> list[Statement]:
@@ -170,11 +166,11 @@ class Findings:
 
     def group_statement(self, claim: Claim) -> Statement:
         """A claim about a group, worded to stand under that group's name."""
-        show, arm = self.units.effect, f"{claim.arm_names[0]}: " if claim.arm_names else ""
+        show, arm = self.units.effect, f"{claim.arm_names[0]}: " if len(self.names) > 2 else ""
         if claim.kind == "heterogeneity" or claim.alternative == "two-sided":
             return self.claim_statement(claim)
         if not claim.rejected:
-            verdict = f"effect not settled against {show(claim.threshold)}"
+            verdict = f"not settled against {show(claim.threshold)}"
         elif claim.threshold == 0:
             verdict = "helps" if claim.favourable else "hurts"
         elif self.units.priced:
@@ -235,11 +231,11 @@ class Findings:
     def _estimate(self, gain: Estimate) -> str:
         money = self.units.money
         if not gain.stderr:
-            return f"about {money(gain.estimate)}"
+            return f"about {money(gain.estimate)} per row"
         level = 1 - self.study.question.alpha
         low, high = gain.interval(level)
         interval = f"{number(100 * level)}% interval {money(low)} to {money(high)}"
-        return f"about {money(gain.estimate)} ({interval})"
+        return f"about {money(gain.estimate)} per row ({interval})"
 
 
 def _either(names: list[str] | tuple[str, ...]) -> str:

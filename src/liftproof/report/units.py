@@ -1,5 +1,6 @@
 """Amounts of money and of the outcome, with their units."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -48,6 +49,9 @@ class Units:
 
     def total(self, value: float, rounding: Rounding = round) -> str:
         """A gain over a whole population, where a rate's points add up to events."""
+        if abs(value) >= 1000:
+            step = 10 ** (math.floor(math.log10(abs(value))) - 2)
+            value = rounding(value / step) * step
         if self.is_rate and not self.priced:
             return f"{number(value, rounding=rounding)} in {self.outcome_name}"
         return self.money(value, rounding)

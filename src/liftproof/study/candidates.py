@@ -49,9 +49,9 @@ class Candidate:
         return replace(self, beats=self.beats | blankets, floor=floor)
 
     def joined(self, twin: "Candidate") -> "Candidate":
-        """The same rule with the evidence of both."""
+        """The same rule with the evidence of both, and the estimate from more rows."""
         return replace(
-            self,
+            min(self, twin, key=lambda rule: (round(rule.stderr[0], 12), not rule.held_out)),
             floor=np.maximum(self.floor, twin.floor),
             beats=self.beats | twin.beats,
             claims=self.claims + twin.claims,

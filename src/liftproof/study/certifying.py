@@ -16,6 +16,7 @@ from liftproof.study.candidates import Appraiser, Candidate
 from liftproof.study.decision import Contest, affordable, base_action, choose, decide
 from liftproof.study.family import Family, Gather
 from liftproof.study.family_search import FamilySearch
+from liftproof.study.figures import spend_path
 from liftproof.study.groups import GroupTree
 from liftproof.study.identity import Sketch
 from liftproof.study.learned import FixedRule, LearnedRules
@@ -54,6 +55,7 @@ def test_plan(plan: Plan, source: Source, side: Side, training: Training | None 
     chosen = choose(contest, budget)
 
     tree_claims = Claims(c.mirrored() if question.lower_is_better else c for c in tree_claims)
+    summaries = groups.summaries()
     return Study(
         plan=plan,
         design=design,
@@ -61,9 +63,10 @@ def test_plan(plan: Plan, source: Source, side: Side, training: Training | None 
         tree_claim_count=len(tree_claims),
         decision=decide(chosen, contest, budget, question.value, design),
         policy=Policy.of(chosen, question, design, float(affordable(chosen.spend, budget))),
-        groups=groups.summaries(),
+        groups=summaries,
         named_rules=named_rules([contest.blankets[1], *contest.rules], appraiser),
         average_effects=average_effects(source, appraiser),
+        spend_path=spend_path(summaries, tree_claims, question, design.labels),
         stability=split_stability(chosen.tree, plan, sample),
         allocation=allocation,
         evaluation_rows=int(by_leaf.sums.rows.sum()),

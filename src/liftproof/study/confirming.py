@@ -52,9 +52,15 @@ def confirmation_question(
     return replace(question, split=None, shares=None, labels=labels or None, **changes)
 
 
+def _reuses_rows(study: Study, source: Source) -> bool:
+    # A sample holds training rows alone, which is what the plan's sketch was made from.
+    sketches = [study.sketch] if source.searchable else [study.sketch, study.plan.sketch]
+    return any(source.overlap(sketch)[1] for sketch in sketches)
+
+
 def confirm_rule(study: Study, question: Question, source: Source) -> Study:
     """Arms are compared within each group of the rule, so a rollout with a holdout will do."""
-    if source.fingerprint() == study.fingerprint or study.sketch.overlap(source.probe())[1]:
+    if source.fingerprint() == study.fingerprint or _reuses_rows(study, source):
         raise InputError(
             "This data holds rows that the rule was chosen on, so it cannot confirm the rule. Give "
             "the rows of a new experiment only."
@@ -90,6 +96,7 @@ def confirm_rule(study: Study, question: Question, source: Source) -> Study:
         groups=(),
         named_rules=named_rules([rule], appraiser),
         average_effects=ByArm(),
+        spend_path=None,
         stability=(),
         allocation=Allocation(0, 0, 0, levels[0], math.fsum(levels[1:]), 0),
         evaluation_rows=int(rows.sum()),

@@ -24,7 +24,7 @@ class Decision:
     """The recommendation. Amounts are money per row of the population, net of costs.
 
     Certified: `floor`, a lower bound on the gain over treating nobody; `beats_blankets`, that the
-    rule beats every blanket rule; and `ceiling`, the most that any rule tested could gain over
+    rule beats every blanket rule; and `ceiling`, the most that a short or learned rule gains over
     giving everyone `ceiling_over`. The rest are estimates, and optimistic unless `held_out`.
     """
 
@@ -122,6 +122,9 @@ def decide(
     share = fraction * float(chosen.shares[1:].sum())
     gain, spend = fraction * chosen.gain[0], fraction * chosen.spend
 
+    # A rule put together from the tree's claims has none of its own, and may be any length.
+    has_ceiling = math.isfinite(contest.ceiling) and bool(chosen.claims)
+
     def over(arm: int) -> Estimate:
         if fraction == reach[arm] == 1:
             return Estimate(value * chosen.gain[arm], value * chosen.stderr[arm])
@@ -139,7 +142,7 @@ def decide(
         beats_blankets=verdict == "rule" and bool(beaten.all()),
         over_blankets=tuple(map(over, range(len(blankets)))),
         beaten=tuple(beaten.tolist()),
-        ceiling=value * contest.ceiling if math.isfinite(contest.ceiling) else None,
+        ceiling=value * contest.ceiling if has_ceiling else None,
         ceiling_over=design.labels[contest.base],
         break_even_cost=value * (gain + spend) / share if treats else None,
         more_rows=_more_rows(blankets[1:], contest.rules, design.rows)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from liftproof import __version__
+from liftproof.claims import comparators
 from liftproof.claims.claim import Claim, Claims
 from liftproof.errors import InputError, suggestion
 from liftproof.estimate import Estimate
@@ -15,6 +16,7 @@ from liftproof.stored import PathLike, plain, plain_fields
 from liftproof.study.allocation import Allocation
 from liftproof.study.checks import Check
 from liftproof.study.decision import Decision
+from liftproof.study.figures import SpendPath, spend_chart
 from liftproof.study.groups import GroupSummary
 from liftproof.study.identity import Sketch
 from liftproof.study.plan import Plan
@@ -49,6 +51,7 @@ class Study:
     groups: tuple[GroupSummary, ...]
     named_rules: Mapping[str, FlatTree]
     average_effects: ByArm
+    spend_path: SpendPath | None
     stability: tuple[SplitStability, ...]
     allocation: Allocation
     evaluation_rows: int
@@ -86,6 +89,15 @@ class Study:
             shown.append(group if group.name in kept else replace(group, children=()))
             waiting += [by_name[child] for child in reversed(shown[-1].children)]
         return shown
+
+    def other_verdicts(self) -> list[list[str]]:
+        """For each of the tree's claims, the other procedures that would reject it too."""
+        claims, procedures = self.tree_claims, comparators.PROCEDURES
+        rejected = {
+            name: {(c.kind, c.node, c.arm) for c in test(claims, self.allocation.tree)}
+            for name, test in procedures.items()
+        }
+        return [[n for n in procedures if (c.kind, c.node, c.arm) in rejected[n]] for c in claims]
 
     def rows(self, node_name: str, data: Any) -> np.ndarray:
         """Which rows of `data` belong to the group that a claim names."""
@@ -126,6 +138,23 @@ class Study:
         from liftproof.study.folder import save_study
 
         return save_study(self, folder)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Net gain by budget, beside the blanket rules."""
+        if (chart := spend_chart(self)) is None:
+            raise InputError("A confirmation tests one rule, so it has no curve to plot.")
+        return chart.plot(ax)
+
+    def to_html(self) -> str:
+        """The report: one page that needs no network."""
+        from liftproof.report.pages import study_page
+
+        return study_page(self)
+
+    def _repr_html_(self) -> str:
+        from liftproof.report.pages import study_page
+
+        return study_page(self, whole=False)
 
     def summary(self) -> dict[str, Any]:
         """What `--json` prints: the findings, without the plan's machinery."""
@@ -172,6 +201,7 @@ class Study:
             },
             "average_effects": ByArm(zip(design.labels[1:], effects, strict=False)),
             "stability": tuple(SplitStability(**split) for split in stored["stability"]),
+            "spend_path": stored["spend_path"] and SpendPath(**stored["spend_path"]),
             "allocation": Allocation(**stored["allocation"]),
             "checks": tuple(Check(**check) for check in stored["checks"]),
             "notes": tuple(stored["notes"]),
