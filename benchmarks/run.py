@@ -40,7 +40,8 @@ def measure(module, position, rows):
         resource.getrusage(who).ru_maxrss
         for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
     )
-    peers = {name: min(timings(job, patience=1.0)) for name, job in jobs.items()}
+    others = {name: job for name, job in jobs.items() if not name.startswith("our ")}
+    peers = {name: min(timings(job, patience=1.0)) for name, job in others.items()}
     print(json.dumps({"cold": cold, "warm": warm, "peak": peak / 1024, "peers": peers}))
 
 
