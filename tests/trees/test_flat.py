@@ -84,7 +84,7 @@ def test_sql_reads_a_text_file_as_encode_does(tmp_path):
 def test_every_dialect_parses_and_tests_for_nan(dialect):
     tree = FlatTree.build(FEATURES, Branch(Split('a "b', 0.1), Leaf(), Leaf()))
     text = case_expression(tree, {1: "it's", 2: 0.5}, dialect).sql(dialect)
-    assert {"duckdb": "ISNAN(", "spark": "ISNAN(", "bigquery": "IS_NAN("}.get(
+    assert {"duckdb": "ISFINITE(", "spark": "ISNAN(", "bigquery": "IS_NAN("}.get(
         dialect, "'NaN'"
     ) in text
     assert sqlglot.parse_one(text, dialect).args["ifs"][0].args["true"].name == "it's"

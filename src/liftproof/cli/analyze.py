@@ -3,13 +3,13 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from liftproof.cli.output import FILE_DEFAULTS, FileOptions
+from liftproof.cli.output import FILE_DEFAULTS, FileOptions, SparkMaster, experiment_at
 from liftproof.cli.question import QuestionOptions
 from liftproof.cli.studies import Json, WhatIf, show_study
 
 
 def run(
-    data: Annotated[Path, Parameter(help="A CSV, TSV, Parquet or xlsx file, a folder or a glob.")],
+    data: Annotated[str, Parameter(help="A CSV, TSV, Parquet or xlsx file, a folder or a glob.")],
     /,
     *,
     question: QuestionOptions,
@@ -17,12 +17,12 @@ def run(
     what_if: WhatIf = False,
     json: Json = False,
     reading: FileOptions = FILE_DEFAULTS,
+    spark: SparkMaster = None,
 ) -> None:
     """Find whom to treat, and certify the rule."""
     from liftproof.study.api import analyze
 
-    command = question.command("analyze", data)
-    study = analyze(
-        reading.file(data), out=out, what_if=what_if, command=command, **question.keywords()
-    )
+    experiment = experiment_at(data, reading, spark)
+    command = question.command("analyze", Path(data))
+    study = analyze(experiment, out=out, what_if=what_if, command=command, **question.keywords())
     show_study(study, out, json)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from liftproof.cli.output import FILE_DEFAULTS, FileOptions
+from liftproof.cli.output import FILE_DEFAULTS, FileOptions, SparkMaster, experiment_at
 from liftproof.cli.studies import Folder, Json, WhatIf, show_study
 
 Renamed = Annotated[str | None, Parameter(help="This column's name in a new experiment.")]
@@ -12,7 +12,7 @@ Renamed = Annotated[str | None, Parameter(help="This column's name in a new expe
 
 def run(
     folder: Folder,
-    data: Annotated[Path, Parameter(help="The explored table, or a new experiment.")],
+    data: Annotated[str, Parameter(help="The explored table, or a new experiment.")],
     /,
     *,
     treatment: Renamed = None,
@@ -24,11 +24,13 @@ def run(
     what_if: WhatIf = False,
     json: Json = False,
     reading: FileOptions = FILE_DEFAULTS,
+    spark: SparkMaster = None,
 ) -> None:
     """Test an explored plan, or confirm a stored rule on a new experiment."""
     from liftproof.study.api import certify_folder
 
     design = {"id": id, "cluster": cluster, "propensity": propensity, "strata": strata}
     columns = {"treatment": treatment, "outcome": outcome, **design}
-    command = shlex.join(["liftproof", "certify", folder.name, data.name])
-    show_study(certify_folder(folder, reading.file(data), what_if, command, columns), folder, json)
+    command = shlex.join(["liftproof", "certify", folder.name, Path(data).name])
+    experiment = experiment_at(data, reading, spark)
+    show_study(certify_folder(folder, experiment, what_if, command, columns), folder, json)

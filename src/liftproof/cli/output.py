@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from liftproof import stored
+from liftproof.errors import InputError
 from liftproof.wording import printable
 
 if TYPE_CHECKING:
@@ -36,6 +37,25 @@ class FileOptions:
 
 
 FILE_DEFAULTS = FileOptions()
+
+SparkMaster = Annotated[
+    str | None,
+    Parameter(
+        group="Reading the file",
+        help="A Spark master, such as local[4]. DATA is then a table or a Parquet path there.",
+    ),
+]
+
+
+def experiment_at(data: str, reading: FileOptions, spark: str | None) -> Any:
+    """What DATA names: a file, or with a Spark master a DataFrame."""
+    if spark is None:
+        return reading.file(data)
+    if reading != FILE_DEFAULTS:
+        raise InputError("Spark reads typed tables. Leave out --decimal, --dates, --sheet, --text.")
+    from liftproof.table.spark import open_spark
+
+    return open_spark(spark, data)
 
 
 def names(option: str | None) -> list[str]:

@@ -1,7 +1,7 @@
 """The entry points: analyze, explore, certify and confirm."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -16,7 +16,7 @@ from liftproof.study.axes import BINS, axes_of
 from liftproof.study.certifying import test_plan
 from liftproof.study.checks import check_design
 from liftproof.study.confirming import confirm_rule, confirmation_question
-from liftproof.study.identity import order_total, outcome_free_total, placed_total
+from liftproof.study.identity import order_total, placed_total
 from liftproof.study.learners import describe
 from liftproof.study.memory import MemorySource, columns_in_use
 from liftproof.study.plan import Plan
@@ -24,8 +24,10 @@ from liftproof.study.planning import Training, check_sample, make_plan
 from liftproof.study.question import Question
 from liftproof.study.results import Study
 from liftproof.study.source import Side, Source
+from liftproof.study.splitting import SAMPLE_ROWS
 from liftproof.table import Feature, column_names
 from liftproof.table.labels import fold_name, locate
+from liftproof.table.large import open_database
 from liftproof.trees.binning import Binner
 
 
@@ -49,8 +51,7 @@ def analyze(
     """
     question = _question(data, options, learner)
     explored = out is not None and folder.check_open(out, question, what_if)
-    with _steady():
-        source = open_source(data, question)
+    with _opened(data, question) as source:
         plan, training = _explored(question, source, learner)
         with progress.step("Testing on evaluation rows"):
             unseen = not (explored or question.split)
@@ -61,8 +62,8 @@ def analyze(
 def explore(data: Any, *, learner: Any = None, out: PathLike | None = None, **options: Any) -> Plan:
     """Make a plan from training rows alone. Repeat it freely, then `certify` one plan once."""
     question = _question(data, options, learner)
-    with _steady():
-        plan, _ = _explored(question, open_source(data, question), learner)
+    with _opened(data, question) as source:
+        plan, _ = _explored(question, source, learner)
     if out is not None:
         plan.save(out)
     return plan
@@ -76,9 +77,8 @@ def certify(
         folder.check_open(out, question, what_if)
     if question.split and fold_name(question.split) not in map(fold_name, _names(data, question)):
         question = replace(question, split=None)
-    with _steady():
-        source = open_source(data, question, plan.design.features)
-        side = _unseen_side(plan, source)
+    with _opened(data, question, plan.design.features) as source:
+        side = _unseen_side(plan, source, question)
         checks = check_design(question, source, axes_of(plan.grid))
         with progress.step("Testing on evaluation rows"):
             study = test_plan(plan, source, side)
@@ -89,10 +89,8 @@ def confirm(
     study: Study, data: Any, *, out: PathLike | None, command: str | None = None, **columns: Any
 ) -> Study:
     question = confirmation_question(study, _names(data, study.question), columns)
-    with _steady():
-        confirmed = confirm_rule(
-            study, question, open_source(data, question, study.design.features)
-        )
+    with _opened(data, question, study.design.features) as source:
+        confirmed = confirm_rule(study, question, source)
     return _finished(replace(confirmed, command=command), out, study.what_if)
 
 
@@ -106,11 +104,7 @@ def certify_folder(
         question = stored.question
         present = set(map(fold_name, _names(data, question)))
         as_before = not renamed and set(map(fold_name, columns_in_use(question))) <= present
-        if (
-            not as_before
-            or open_source(data, question, stored.design.features).fingerprint()
-            != stored.fingerprint
-        ):
+        if not as_before or not _is_own_data(stored, data):
             return confirm(stored, data, out=path, command=command, **columns)
         if plan is None or not plan.question.differences(question):
             return _finished(stored, path, what_if)
@@ -123,8 +117,23 @@ def certify_folder(
 
 
 def open_source(data: Any, question: Question, fitted: Sequence[Feature] = ()) -> Source:
-    with progress.step("Reading the data"):
-        return MemorySource(data, question, fitted)
+    """The experiment in memory, or in its engine if it is large or on Spark. Close it after use."""
+    kinds = columns_in_use(question, fitted)
+    with progress.step("Reading the data"), ExitStack() as opening:
+        database = open_database(data, list(kinds), {n: kind for n, kind in kinds.items() if kind})
+        if database is None:
+            return MemorySource(data, question, fitted)
+        from liftproof.study.queried.source import QuerySource
+
+        opening.callback(database.close)
+        source = QuerySource(database, question)
+        opening.pop_all()
+        return source
+
+
+def _is_own_data(study: Study, data: Any) -> bool:
+    with _opened(data, study.question, study.design.features) as source:
+        return source.fingerprint() == study.fingerprint
 
 
 def _question(data: Any, options: Mapping[str, Any], learner: Any) -> Question:
@@ -152,27 +161,34 @@ def _explored(question: Question, source: Source, learner: Any) -> tuple[Plan, T
     with progress.step("Learning from training rows"):
         plan, training = make_plan(question, source.design, sample, grid, learner)
     digests: dict[str, Any] = {
-        "table_digest": outcome_free_total(source.probe()),
+        "table_digest": source.table_digest(),
         "order_digest": order_total(sample),
     }
     return replace(plan, notes=(*source.notes, *plan.notes), checks=checks, **digests), training
 
 
-def _unseen_side(plan: Plan, source: Source) -> Side:
+def _unseen_side(plan: Plan, source: Source, asked: Question) -> Side:
     """The rows of `source` that the plan cannot have seen."""
     if placed_total(source.sample()) == plan.sketch.total:
         return Side.EVALUATION
-    probe, question = source.probe(), plan.question
-    kept_sides, overlaps = plan.sketch.overlap(probe)
-    if kept_sides and question.unit and not question.split:
+    kept_sides, overlaps = source.overlap(plan.sketch)
+    if kept_sides and plan.question.unit and not plan.question.split:
         return Side.EVALUATION
-    if overlaps or outcome_free_total(probe) == plan.table_digest:
+    if overlaps or source.table_digest() == plan.table_digest:
         raise InputError(
             "This data holds rows that the plan was trained on, but they were reordered, filtered "
             "or added to, so they can no longer be told from evaluation rows. Certify on the table "
             "exactly as it was explored. With an id column, the split survives such changes."
         )
-    return Side.ALL
+    # The sample of a far larger table could miss the plan's rows, so they may be here unnoticed.
+    if source.searchable or source.design.rows <= 4 * max(plan.design.rows, 2 * SAMPLE_ROWS):
+        return Side.ALL
+    if asked.split != plan.question.split:
+        raise InputError(
+            "This data is too large to search on Spark for rows that the plan was trained on. "
+            f"Add the column {plan.question.split!r}, marking any such rows as training rows."
+        )
+    return Side.EVALUATION
 
 
 def _finished(study: Study, out: PathLike | None, what_if: bool) -> Study:
@@ -183,10 +199,13 @@ def _finished(study: Study, out: PathLike | None, what_if: bool) -> Study:
 
 
 @contextmanager
-def _steady() -> Iterator[None]:
+def _opened(data: Any, question: Question, fitted: Sequence[Feature] = ()) -> Iterator[Source]:
     """One BLAS thread: the matrices are small, and sums must not depend on the thread count."""
-    with _thread_pools().limit(limits=1, user_api="blas"):
-        yield
+    with (
+        _thread_pools().limit(limits=1, user_api="blas"),
+        closing(open_source(data, question, fitted)) as source,
+    ):
+        yield source
 
 
 _thread_pools = cache(ThreadpoolController)

@@ -89,17 +89,30 @@ def inverse_chances(
         return None
     columns = {column.feature.name: column.values for column in table.columns}
     chances = np.stack(own_chances(question.propensity, arms, columns), axis=1)
-    if (bad := np.argwhere(~((chances > 0) & (chances < 1)))).size:
-        row, k = bad[-1] if len(bad) == len(arms) else bad[0]
-        raise impossible_chance(question, arms[k], chances[row, k], f" in data row {row + 1:,}")
+    if (bad := ~((chances > 0) & (chances < 1)).all(1)).any():
+        raise impossible_chance(question, arms, int(bad.argmax()), chances[bad.argmax()])
     return 1 / chances[np.arange(len(arm)), arm]
 
 
-def impossible_chance(question: Question, arm: str, chance: float, place: str = "") -> InputError:
+def impossible_chance(
+    question: Question, arms: Sequence[str], row: int, chances: np.ndarray
+) -> InputError:
+    """The refusal of a row, given its chance of each arm."""
+    bad = np.flatnonzero(~((chances > 0) & (chances < 1)))
+    k = bad[-1] if len(bad) == len(arms) else bad[0]
     return InputError(
-        f"By propensity {question.propensity!r}, the chance of {arm!r} is {chance:g}{place}. It "
-        "must lie strictly between 0 and 1: leave out rows that could not have received every arm."
+        f"By propensity {question.propensity!r}, the chance of {arms[k]!r} is {chances[k]:g} in "
+        f"data row {row + 1:,}. It must lie strictly between 0 and 1: leave out rows that could "
+        "not have received every arm."
     )
+
+
+def blank_arm(question: Question, row: int) -> InputError:
+    return bad_cell(question.treatment, row, None, "every row needs an arm.")
+
+
+def blank_stratum(column: str, row: int) -> InputError:
+    return bad_cell(column, row, None, "it needs a stratum.")
 
 
 def stratum_lacks_arm(column: str, stratum: object, arm: str) -> InputError:
@@ -112,7 +125,7 @@ def stratum_lacks_arm(column: str, stratum: object, arm: str) -> InputError:
 def _within_strata(name: str, table: Table, arms: Sequence[str], arm: np.ndarray) -> np.ndarray:
     column = table[name]
     if column.feature.kind != "id" and np.isnan(column.values).any():
-        raise bad_cell(name, int(np.isnan(column.values).argmax()), None, "it needs a stratum.")
+        raise blank_stratum(name, int(np.isnan(column.values).argmax()))
     stratum = group_codes(column.decoded().astype(str))
     counts = np.zeros((stratum.max() + 1, len(arms)))
     np.add.at(counts, (stratum, arm), 1)

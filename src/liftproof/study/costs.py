@@ -66,12 +66,16 @@ def prices(question: Question, arms: Sequence[str]) -> tuple[Price, ...]:
     return (Price(), *(_price(upfront[arm], later[arm]) for arm in arms[1:]))
 
 
-def check_cost_column(name: str, values: np.ndarray) -> None:
+def check_cost_column(name: str, values: np.ndarray, positions: np.ndarray | None = None) -> None:
     if (bad := np.flatnonzero(~(values >= 0))).size:
-        raise InputError(
-            f"The cost column {name!r} holds {values[bad[0]]} in data row {bad[0] + 1:,}. Every "
-            "row needs a cost of 0 or more."
-        )
+        raise bad_cost(name, bad[0] if positions is None else positions[bad[0]], values[bad[0]])
+
+
+def bad_cost(name: str, row: int, value: float) -> InputError:
+    return InputError(
+        f"The cost column {name!r} holds {value} in data row {row + 1:,}. Every row needs a cost "
+        "of 0 or more."
+    )
 
 
 def _price(upfront: Any, later: Any) -> Price:

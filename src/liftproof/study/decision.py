@@ -92,7 +92,8 @@ def choose(contest: Contest, budget: float | None) -> Candidate:
         merit = discounted(rule.merit[base], rule.doubt[base], rule.merit[0], fraction)
         pays = rule.beats[0] or (rule.beats[base] and fraction == 1)
         improves = merit > 0 or (rule.beats[base] and (fraction == 1 or base == 0))
-        if pays and improves and fraction > 0 and merit > best_merit:
+        # Rounding differs between engines, so it must not settle a tie.
+        if pays and improves and fraction > 0 and merit - 1e-9 * abs(merit) > best_merit:
             best, best_merit = rule, merit
     for twin in rules:
         if twin is not best and twin.name == best.name:

@@ -1,6 +1,7 @@
 """Recognising rows that a plan or a study has already used."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,11 +42,14 @@ class Sketch:
         ]
         return cls(placed_total(rows), pairs[0], pairs[1])
 
-    def overlap(self, rows: Rows) -> tuple[bool, bool]:
-        """Whether sketched rows clearly recur in `rows`: with their draws, and at all."""
-        keys = rows.feature_keys
-        kept_draws = _recurs(self.by_draw, _short(keys, rows.arm, rows.draw))
-        return kept_draws, kept_draws or _recurs(self.by_outcome, _short(keys, rows.arm, rows.y))
+    def overlap(self, batches: Iterable[Rows]) -> tuple[bool, bool]:
+        """Whether sketched rows clearly recur in some rows: with their draws, and at all."""
+        sought = np.array([self.by_draw, self.by_outcome], np.uint32)
+        found = np.zeros(sought.shape, bool)
+        for rows in batches:
+            for k, mark in enumerate((rows.draw, rows.y)):
+                found[k] |= _among(sought[k], _short(rows.feature_keys, rows.arm, mark))
+        return _recurs(*found[0]), _recurs(*found[0]) or _recurs(*found[1])
 
     def to_dict(self) -> dict[str, Any]:
         return plain_fields(self)
@@ -69,8 +73,12 @@ def order_total(rows: Rows) -> str:
     return _total(_mixed(np.zeros(len(rows), np.uint64), rows.arm, rows.draw))
 
 
-def _recurs(hashes: tuple[list[int], list[int]], present: np.ndarray) -> bool:
-    real, decoy = np.isin(np.array(hashes, np.uint32), present)
+def _among(sought: np.ndarray, present: np.ndarray) -> np.ndarray:
+    present.sort()
+    return present[np.searchsorted(present[:-1], sought)] == sought
+
+
+def _recurs(real: np.ndarray, decoy: np.ndarray) -> bool:
     return int(real.sum()) - int(decoy.sum()) > _CLEAR_EXCESS * math.sqrt((real != decoy).sum())
 
 

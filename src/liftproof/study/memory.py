@@ -7,24 +7,17 @@ from typing import Any
 import numpy as np
 
 from liftproof.claims.moments import Moments
-from liftproof.errors import InputError
 from liftproof.study import splitting
-from liftproof.study.assignment import arm_kind, inverse_chances, ordered_arms
+from liftproof.study.assignment import arm_kind, blank_arm, inverse_chances, ordered_arms
 from liftproof.study.checks import check_missing_outcomes
 from liftproof.study.costs import Price, check_cost_column, named_columns, prices
-from liftproof.study.identity import fingerprint
+from liftproof.study.identity import Sketch, fingerprint, outcome_free_total
 from liftproof.study.measures import Measures
 from liftproof.study.question import Question
-from liftproof.study.source import Design, Partition, Rows, Side
+from liftproof.study.source import Design, Partition, Rows, Side, by_flag
 from liftproof.study.tally import RowTally
 from liftproof.table import Feature, Table, group_codes, read_table
-from liftproof.table.columns import bad_cell
 from liftproof.table.reading import needs_engine
-from liftproof.trees.flat import Branch, FlatTree, Leaf
-from liftproof.trees.rules import Split
-
-# Up to this mean size, sampling whole clusters still leaves thousands of them.
-SMALL_CLUSTER = 20
 
 
 def columns_in_use(question: Question, fitted: Sequence[Feature] = ()) -> dict[str, Any]:
@@ -40,6 +33,8 @@ def columns_in_use(question: Question, fitted: Sequence[Feature] = ()) -> dict[s
 
 class MemorySource:
     """A `Source` over a table. With `fitted`, features are coded as they were for a plan."""
+
+    searchable = True
 
     def __init__(self, data: Any, question: Question, fitted: Sequence[Feature] = ()) -> None:
         kinds = columns_in_use(question, fitted)
@@ -77,6 +72,15 @@ class MemorySource:
     def probe(self) -> Rows:
         return self._rows
 
+    def overlap(self, sketch: Sketch) -> tuple[bool, bool]:
+        return sketch.overlap([self._rows])
+
+    def close(self) -> None:
+        pass
+
+    def table_digest(self) -> str:
+        return outcome_free_total(self._rows)
+
     def fingerprint(self) -> str:
         return fingerprint(self._rows, self.design)
 
@@ -96,14 +100,15 @@ class MemorySource:
             return self._rows.draw >= splitting.FIRST_TRAINING_DRAW
         training = splitting.marked_training(table[question.split])
         if cluster is not None and (parted := _differs(training, cluster)).any():
-            raise cluster_parted(question, table[question.unit or ""].values[parted.argmax()])
+            raise splitting.cluster_parted(
+                question, table[question.unit or ""].values[parted.argmax()]
+            )
         return training
 
     def _sample_draws(self, table: Table) -> np.ndarray:
         question, draw = self._question, self._rows.draw
         cutoff = splitting.sample_cutoff(int(self._training.sum()))
-        large = self.design.rows > SMALL_CLUSTER * sum(self.design.arm_units)
-        if cutoff < splitting.SAMPLE_STEPS and large:
+        if splitting.is_thinned(self.design, cutoff):
             ids = table[question.id] if question.id and question.cluster else None
             draw = splitting.draws(ids, len(draw), question.seed, stream=1)
             self.design = replace(self.design, thinned=True)
@@ -113,32 +118,17 @@ class MemorySource:
         if not missing.any():
             return
         flags = replace(self._rows, X=missing[:, None].astype(float))
-        by_flag = FlatTree.build([Feature("flag")], Branch(Split("flag", 0.5), Leaf(0), Leaf(1)))
-        [moments] = RowTally(flags, len(self.design.arms)).moments([(by_flag,)])
+        [moments] = RowTally(flags, len(self.design.arms)).moments([(by_flag(),)])
         self.notes += (check_missing_outcomes(self._question, self.design, moments),)
         if self._question.missing == "drop":
             self._rows = self._rows.take(~missing)
             self._training, self._sampled = self._training[~missing], self._sampled[~missing]
 
 
-def cluster_parted(question: Question, label: object) -> InputError:
-    return InputError(
-        f"The split column {question.split!r} puts {question.unit} = {str(label)!r} on both sides. "
-        "Keep each one whole, as lp.split does."
-    )
-
-
-def id_spans_clusters(question: Question, label: object) -> InputError:
-    return InputError(
-        f"{question.id} = {str(label)!r} appears under several values of {question.cluster!r}, so "
-        "these clusters are not independent. Use a cluster column that keeps each id whole."
-    )
-
-
 def _arms(question: Question, table: Table) -> tuple[tuple[str, ...], np.ndarray]:
     column = table[question.treatment]
     if (blank := np.isnan(column.values)).any():
-        raise bad_cell(question.treatment, int(blank.argmax()), None, "every row needs an arm.")
+        raise blank_arm(question, int(blank.argmax()))
     codes, levels = column.values.astype(np.intp), column.feature.levels
     present = np.bincount(codes, minlength=len(levels)) > 0
     arms = ordered_arms(question, [level for level, on in zip(levels, present, strict=True) if on])
@@ -157,7 +147,7 @@ def _clusters(question: Question, table: Table) -> np.ndarray | None:
     if question.id and question.cluster:
         ids = table[question.id]
         if (spans := _differs(cluster, group_codes(ids))).any():
-            raise id_spans_clusters(question, ids.values[spans.argmax()])
+            raise splitting.id_spans_clusters(question, ids.values[spans.argmax()])
     return cluster if cluster.max() + 1 < len(cluster) else None
 
 

@@ -25,7 +25,7 @@ from liftproof.table import (
 )
 from liftproof.table.counting import row_count
 from liftproof.table.labels import fold_name
-from liftproof.table.reading import _as_rows as as_rows
+from liftproof.table.reading import as_rows, is_spark
 from liftproof.trees.flat import FlatTree
 from liftproof.trees.rules import Labels
 
@@ -75,27 +75,44 @@ class Policy:
             labels=question.labels,
         )
 
-    def predict(self, data: Any) -> np.ndarray:
-        """An arm's label for each row: the control's where the rule does not treat."""
-        table = self.read(data)
+    def predict(self, data: Any) -> Any:
+        """An arm's label for each row: the control's where the rule does not treat.
+
+        The result is an array, or for a Spark DataFrame a column to add to it.
+        """
+        if is_spark(data):
+            from liftproof.study.policy_sql import policy_expression
+            from liftproof.table.spark import column_of
+
+            return column_of(data, policy_expression(self, "spark"), self.unit)
+        table = self.read(data, self.kinds(data))
         return self.labelled(self.within_budget(self.rule_actions(table), table))
 
     def labelled(self, actions: np.ndarray) -> np.ndarray:
         return np.array(self.arms, dtype=object if isinstance(self.arms[0], str) else None)[actions]
 
-    def read(self, data: Any, numbers: Sequence[str] = (), by_unit: bool = False) -> Table:
+    def kinds(
+        self, data: Any, numbers: Sequence[str] = (), by_unit: bool = False
+    ) -> dict[str, Any]:
         """The columns that the rule needs, and its unit if that is needed or can be checked."""
         data = as_rows(data)
         if isinstance(data, np.ndarray):
             raise InputError("A rule finds its columns by name. Give a data frame, dict or file.")
         kinds: dict[str, Any] = dict.fromkeys(numbers, "number")
         kinds |= {feature.name: feature for feature in self.tree.features}
-        if self.unit and (by_unit or self.fraction < 1):
+        checkable = self.whole_units and bool(kinds)
+        if self.unit and (
+            by_unit
+            or self.fraction < 1
+            or (checkable and fold_name(self.unit) in map(fold_name, column_names(data, [*kinds])))
+        ):
             kinds[self.unit] = "id"
-        elif self.unit and self.whole_units and kinds:
-            if fold_name(self.unit) in map(fold_name, column_names(data, list(kinds))):
-                kinds[self.unit] = "id"
-        elif not kinds:
+        return kinds
+
+    @staticmethod
+    def read(data: Any, kinds: dict[str, Any]) -> Table:
+        data = as_rows(data)
+        if not kinds:
             return Table((Column(Feature(""), np.zeros(row_count(data))),))
         return read_table(data, list(kinds), kinds=kinds)
 
@@ -116,15 +133,24 @@ class Policy:
                 )
         return actions
 
-    def within_budget(self, actions: np.ndarray, table: Table) -> np.ndarray:
+    def within_budget(
+        self, actions: np.ndarray, table: Table, positions: np.ndarray | None = None
+    ) -> np.ndarray:
         if self.fraction == 1:
             return actions
-        return actions * (self.lottery(table, "budget") < self.cutoff(self.fraction))
+        return actions * (self.lottery(table, "budget", positions) < self.cutoff(self.fraction))
 
-    def lottery(self, table: Table, purpose: str) -> np.ndarray:
-        """A uniform uint32 for each unit, the same on every engine."""
-        ids = table[self.unit] if self.unit else np.arange(1, len(table) + 1)
-        return id_hashes(ids, self.salt(purpose))
+    def lottery(
+        self, table: Table, purpose: str, positions: np.ndarray | None = None
+    ) -> np.ndarray:
+        """A uniform uint32 for each unit, the same on every engine.
+
+        `positions` are the places of the rows, if `table` is part of a larger one.
+        """
+        if self.unit:
+            return id_hashes(table[self.unit], self.salt(purpose))
+        places = np.arange(len(table)) if positions is None else positions
+        return id_hashes(places + 1, self.salt(purpose))
 
     def salt(self, purpose: str) -> str:
         return f"{self.seed}.{purpose}"

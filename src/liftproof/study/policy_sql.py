@@ -3,6 +3,7 @@
 from sqlglot import exp
 
 from liftproof.study.policy import Policy
+from liftproof.study.rulebook import blanket
 from liftproof.table import id_hash_sql
 from liftproof.trees.sql import case_expression, literal
 
@@ -17,7 +18,8 @@ def policy_expression(policy: Policy, dialect: str) -> exp.Expression:
         this=id_hash_sql(policy.unit or _row_number(dialect), policy.salt("budget")),
         expression=cutoff,
     )
-    return exp.Case(ifs=[exp.If(this=drawn, true=rule)], default=literal(policy.arms[0]))
+    control = case_expression(blanket(()), policy.arms, dialect)
+    return exp.Case(ifs=[exp.If(this=drawn, true=rule)], default=control)
 
 
 def _row_number(dialect: str) -> exp.Expression:

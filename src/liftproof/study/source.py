@@ -12,10 +12,12 @@ import numpy as np
 from liftproof.stored import plain_fields
 from liftproof.study.costs import Price
 from liftproof.table.columns import Feature
-from liftproof.trees.flat import FlatTree
+from liftproof.trees.flat import Branch, FlatTree, Leaf
+from liftproof.trees.rules import Split
 
 if TYPE_CHECKING:
     from liftproof.claims.moments import Moments
+    from liftproof.study.identity import Sketch
     from liftproof.study.measures import Measures
 
 MAX_ARMS = 20
@@ -26,6 +28,11 @@ Partition = tuple[FlatTree, ...]
 
 def cell_counts(partition: Partition) -> tuple[int, ...]:
     return tuple(int(tree.value.max()) + 1 for tree in partition)
+
+
+def by_flag() -> FlatTree:
+    """The tree whose cell is the value, 0 or 1, of a column named flag."""
+    return FlatTree.build([Feature("flag")], Branch(Split("flag", 0.5), Leaf(0), Leaf(1)))
 
 
 class Side(Enum):
@@ -129,12 +136,16 @@ class Source(Protocol):
 
     design: Design
     notes: tuple[str, ...]
+    searchable: bool  # `overlap` reads every row, not the sample alone
 
     def sample(self) -> Rows:
         """The bounded training sample, sorted by draw and then by outcome."""
 
     def probe(self) -> Rows:
         """Rows by which to recognise this data again: all of them, or else the sample."""
+
+    def overlap(self, sketch: "Sketch") -> tuple[bool, bool]:
+        """`Sketch.overlap` with this data."""
 
     def tally(
         self, partitions: Sequence[Partition], measures: "Measures | None", side: Side
@@ -143,3 +154,9 @@ class Source(Protocol):
 
     def fingerprint(self) -> str:
         """A digest of the columns in use, whatever the order of the rows."""
+
+    def table_digest(self) -> str:
+        """The same, of the features and arms alone."""
+
+    def close(self) -> None:
+        """Give up what an engine holds for this source."""

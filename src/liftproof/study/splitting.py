@@ -1,10 +1,13 @@
 """Which rows train and which evaluate. One 32-bit draw per unit decides."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from liftproof.errors import InputError, listing
+from liftproof.study.question import Question
+from liftproof.study.source import Design
 from liftproof.table import Column, id_hashes, read_table
 from liftproof.table.counting import row_count
 from liftproof.table.labels import fold
@@ -13,6 +16,9 @@ SAMPLE_ROWS = 100_000
 FIRST_TRAINING_DRAW = 2**31
 SAMPLE_STEPS = 2**24  # The low bits of a draw pick the sample, independently of its side.
 TRAINING_WORDS = ("train", "training")
+# Up to this mean size, sampling whole clusters still leaves thousands of them.
+SMALL_CLUSTER = 20
+_BLOCK = 2**22
 _STREAM = 0x5B117  # Keeps our draws apart from those of a simulation seeded alike.
 
 
@@ -28,10 +34,24 @@ def split(
 def draws(ids: Column | None, rows: int, seed: int, stream: int = 0) -> np.ndarray:
     """A uniform uint32 for each row: the hash of its id, or else seeded by its position."""
     if ids is not None:
-        return id_hashes(ids, f"{seed}.{stream}" if stream else seed)
-    return np.random.default_rng([seed, _STREAM, stream]).integers(
-        2**32, size=rows, dtype=np.uint32
-    )
+        return id_hashes(ids, salt(seed, stream))
+    return np.concatenate([np.empty(0, np.uint32), *draw_blocks(rows, seed, stream)])
+
+
+def draw_blocks(rows: int, seed: int, stream: int = 0) -> Iterator[np.ndarray]:
+    """The draws of rows without ids, in order."""
+    generator = np.random.default_rng([seed, _STREAM, stream])
+    for start in range(0, rows, _BLOCK):
+        yield generator.integers(2**32, size=min(_BLOCK, rows - start), dtype=np.uint32)
+
+
+def salt(seed: int, stream: int = 0) -> str:
+    return f"{seed}.{stream}" if stream else str(seed)
+
+
+def is_thinned(design: Design, cutoff: int) -> bool:
+    """Whether the sample takes rows rather than whole clusters, by a second stream of draws."""
+    return cutoff < SAMPLE_STEPS and design.rows > SMALL_CLUSTER * sum(design.arm_units)
 
 
 def sample_cutoff(training_rows: int) -> int:
@@ -50,4 +70,18 @@ def marked_training(column: Column) -> np.ndarray:
     raise InputError(
         f"The split column {feature.name!r} must say of every row whether it is for training: "
         f"true or false, 1 or 0, or {listing(TRAINING_WORDS)} beside another label."
+    )
+
+
+def cluster_parted(question: Question, label: object) -> InputError:
+    return InputError(
+        f"The split column {question.split!r} puts {question.unit} = {str(label)!r} on both sides. "
+        "Keep each one whole, as lp.split does."
+    )
+
+
+def id_spans_clusters(question: Question, label: object) -> InputError:
+    return InputError(
+        f"{question.id} = {str(label)!r} appears under several values of {question.cluster!r}, so "
+        "these clusters are not independent. Use a cluster column that keeps each id whole."
     )

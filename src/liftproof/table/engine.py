@@ -13,6 +13,8 @@ from liftproof.errors import InputError
 Connection = duckdb.DuckDBPyConnection
 Relation = duckdb.DuckDBPyRelation
 
+_MOST_THREADS = 8
+
 
 def connect(scratch: Path | None = None) -> Connection:
     """A private connection that downloads nothing and spills only into `scratch`."""
@@ -25,6 +27,13 @@ def connect(scratch: Path | None = None) -> Connection:
     )
     connection.execute("SET enable_progress_bar = false")
     return connection
+
+
+def bound_memory(connection: Connection, columns: int) -> None:
+    """Spill to disk beyond about 1 GB. Each thread needs room of its own for every column."""
+    [(threads,)] = connection.sql("SELECT current_setting('threads')").fetchall()
+    connection.execute(f"SET threads = {min(threads, _MOST_THREADS)}")
+    connection.execute(f"SET memory_limit = '{max(800, 8 * columns)}MB'")
 
 
 def literal(text: str) -> str:

@@ -106,7 +106,7 @@ def code_labels(
     name = wanted.name
     check_label_limits(name, len(labels), max(map(len, labels), default=0))
     if wanted.levels is not None:
-        return _recode(Feature(name, "text", wanted.levels), labels, typed_by_hand)
+        return _recode(Feature(name, "text", wanted.levels), labels)
     if typed_by_hand or wanted.kind == "text":
         tidied = _merged(labels, counts, MISSING_LABELS if typed_by_hand else ("",))
     else:
@@ -169,9 +169,7 @@ def _change_notes(name: str, pairs: Sequence[tuple[str, str | None]]) -> list[st
     return notes
 
 
-def _recode(
-    feature: Feature, labels: Sequence[str], typed_by_hand: bool
-) -> tuple[Feature, list[float], list[str]]:
+def _recode(feature: Feature, labels: Sequence[str]) -> tuple[Feature, list[float], list[str]]:
     codes = {level: float(code) for code, level in enumerate(feature.levels)}
     strangers = [label for label in labels if label not in codes]
     unseen = []
@@ -181,7 +179,7 @@ def _recode(
     for label in strangers:
         nearest = by_fold.get(fold(label), by_meaning.get(_meaning(label)))
         code = codes.get(label.strip(" "), nearest)
-        if code is None and fold(label) in (MISSING_LABELS if typed_by_hand else ("",)):
+        if code is None and fold(label) in MISSING_LABELS:
             code = math.nan
         if code is None:
             unseen.append(label)

@@ -55,7 +55,7 @@ def encode(data: Any, features: Sequence[Feature]) -> np.ndarray:
     if not needs_engine(data):
         if is_bare(data):
             return _encode_bare(as_array(data), features)
-        data = _as_rows(data)
+        data = as_rows(data)
     names = [feature.name for feature in features]
     table = read_table(data, names, kinds=dict(zip(names, features, strict=True)))
     return (table if len(table.columns) == len(names) else table.select(names)).matrix()
@@ -63,6 +63,8 @@ def encode(data: Any, features: Sequence[Feature]) -> np.ndarray:
 
 def column_names(data: Any, near: Sequence[str] = ()) -> tuple[str, ...]:
     """The names of all columns. `near` are names that help to find a file's header and sheet."""
+    if is_spark(data):
+        return tuple(data.columns)
     if not needs_engine(data):
         return tuple(open_arrays(data)[0])
     from liftproof.table.sources import open_source
@@ -71,8 +73,23 @@ def column_names(data: Any, near: Sequence[str] = ()) -> tuple[str, ...]:
         return source.names
 
 
+def labels_in(data: Any, name: str, near: Sequence[str] = ()) -> tuple[str, ...]:
+    """A column's distinct labels, without holding a file's rows in memory."""
+    if not needs_engine(data):
+        return read_table(data, [name], kinds={name: "text"})[name].feature.levels
+    from liftproof.table.sources import open_source
+    from liftproof.table.typed import type_columns
+
+    with open_source(data, near) as source:
+        return type_columns(source, [Wanted(name, "text")]).columns[0].feature.levels
+
+
 def needs_engine(data: Any) -> bool:
     return type(data).__name__ == "DuckDBPyRelation" or as_file(data) is not None
+
+
+def is_spark(data: Any) -> bool:
+    return type(data).__module__.startswith("pyspark.sql.") and hasattr(data, "sparkSession")
 
 
 def wanted_columns(
@@ -103,7 +120,7 @@ def _wanted(name: str, kind: Any) -> Wanted:
     return Wanted(name, kind)
 
 
-def _as_rows(data: Any) -> Any:
+def as_rows(data: Any) -> Any:
     """A single row as a table of one row. Anything else is left as it is."""
     is_series = hasattr(data, "keys") and getattr(data, "ndim", None) == 1
     if is_series or (isinstance(data, Mapping) and all(map(_is_cell, data.values()))):

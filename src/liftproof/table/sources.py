@@ -120,6 +120,12 @@ def workspace(action: str) -> Iterator[tuple[Connection, Path]]:
         yield connection, Path(scratch)
 
 
+def snapshot(relation: Relation, scratch: Path) -> File:
+    """A relation lives in the user's connection, and may give other rows each time it runs."""
+    relation.write_parquet(str(scratch / "input.parquet"))
+    return File(scratch / "input.parquet")
+
+
 @contextmanager
 def open_source(data: Any, near: Sequence[str] = ()) -> Iterator[Source]:
     """Open a path or a DuckDB relation. The header is the first row that holds `near`."""
@@ -147,6 +153,8 @@ def open_file(file: File, near: Sequence[str], connection: Connection, scratch: 
         listed = ", ".join(map(path_literal, paths))
         # Folders such as arm=a are columns of a data set, but not of one file that is named.
         options = "union_by_name = true" + (", hive_partitioning = false" * Path(file).is_file())
+        # Parquet's statistics leave out NaN, so DuckDB would conclude that there is none.
+        options += ", can_have_nan = true"
         return typed_source(connection.sql(f"FROM read_parquet([{listed}], {options})"))
     near = [str(name) for name in near]
     try:
@@ -175,6 +183,14 @@ def open_file(file: File, near: Sequence[str], connection: Connection, scratch: 
         connection=connection,
         scratch=scratch,
     )
+
+
+def text_bytes(file: File) -> int | None:
+    """About how much text a path holds, once unpacked. None for Parquet."""
+    paths = file.paths()
+    if _format(paths[0]) == "parquet":
+        return None
+    return sum(path.stat().st_size * (8 if path.suffix == ".gz" else 1) for path in paths)
 
 
 def _format(path: Path) -> str:

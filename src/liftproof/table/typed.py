@@ -110,7 +110,7 @@ def _type(source: Source, position: int, wanted: Wanted) -> TypedColumn:
     value = spellings.days(cells.sql) if held == "date" else f"{cells.sql}::DOUBLE"
     if stored in _FLOATS and not isinstance(source, TextSource):
         cells.refuse(f"isinf({value})", PROBLEMS["infinite"])
-        value = f"CASE WHEN NOT isnan({value}) THEN {value} END"
+        value = f"CASE WHEN isfinite({value}) THEN {value} END"
     if (kind == "date") != (held == "date"):
         cells.refuse(f"{value} IS NOT NULL", PROBLEMS[kind])
     if kind == "boolean" and held != "boolean":
@@ -150,7 +150,7 @@ def _type_labels(cells: Cells, wanted: Wanted, stored: str) -> TypedColumn:
 def _type_ids(cells: Cells, stored: str) -> TypedColumn:
     feature, raw = Feature(cells.name, "id"), cells.sql
     if stored in _FLOATS:
-        cells.refuse(f"{raw} IS NULL OR isnan({raw})", MISSING_ID)
+        cells.refuse(f"{raw} IS NULL OR NOT (isfinite({raw}) OR isinf({raw}))", MISSING_ID)
         exact_below = {"float": 2**24, "double": 2**53, "decimal": 1e38}[stored]
         whole, size = f"{raw} = floor({raw})", f"abs({raw}::DOUBLE)"
         short = f"{size} < {SHORT} AND round({size}, 3) = {size}"
@@ -189,5 +189,5 @@ def _whole_floats_as_integers(cells: Cells, text: str) -> tuple[str, tuple[str, 
     shortened = f"regexp_matches({text}, '[.,].*[+]') AND abs({value}) >= 1e11"
     inexact = f"{value} <> floor({value}) OR abs({value}) >= {2**53} OR ({shortened})"
     cells.refuse(f"{floating} AND ({inexact})", INEXACT_ID)
-    note = f"Column {cells.name!r}: ids such as {cells.first(floating)[1]!r} were read as integers."
+    note = f"Column {cells.name!r}: ids with an exponent or a final .0 were read as integers."
     return f"CASE WHEN {floating} THEN {value}::BIGINT::VARCHAR ELSE {text} END", (note,)

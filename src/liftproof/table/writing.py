@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +13,32 @@ from liftproof import stored
 from liftproof.errors import InputError
 from liftproof.table.arrays import as_array, as_frame, distinct_values, is_bare, open_arrays
 from liftproof.table.columns import Column, Table
-from liftproof.table.engine import Connection, Relation, identifier, literal, literals, path_literal
+from liftproof.table.engine import (
+    Connection,
+    bound_memory,
+    identifier,
+    literal,
+    literals,
+)
 from liftproof.table.file import as_file
 from liftproof.table.labels import fold_name, is_missing, label_of
 from liftproof.table.reading import needs_engine
-from liftproof.table.sources import Source, TextSource, open_file, typed_source, workspace
+from liftproof.table.sources import Source, TextSource, open_file, snapshot, typed_source, workspace
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _SIGNED_NUMBER = re.compile(r"[+-]\d+(\.\d+)?")
+
+
+@dataclass(frozen=True)
+class Coded:
+    """A column to write, as positions in a few `labels`: a byte a row rather than a pointer."""
+
+    codes: np.ndarray
+    labels: Sequence[Any]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.codes.shape
 
 
 def write_with_columns(
@@ -34,6 +53,7 @@ def write_with_columns(
         raise InputError("There is no column to add. Give at least one.")
     with workspace(f"write {out}") as (connection, scratch):
         source = _source(data, near, connection, scratch)
+        bound_memory(connection, len(source.names))
         if isinstance(source, TextSource):
             source = source.staged(range(len(source.names)), {})
         if taken := [name for name in columns if fold_name(name) in map(fold_name, source.names)]:
@@ -44,17 +64,20 @@ def write_with_columns(
             if values.shape != (rows,):
                 raise InputError(f"{name!r} has shape {values.shape}, but there are {rows:,} rows.")
         separator = _separator(out, source)
-        added = _relation(connection, "added", arrays, defuse=separator is not None)
+        commas = (
+            separator == ";" and isinstance(source, TextSource) and source.likely_decimal == ","
+        )
+        added = _register(connection, "added", arrays, defuse=separator is not None, commas=commas)
         kept = [
             f"nullif({cell}, '')" if isinstance(source, TextSource) else cell
             for cell in source.cells
         ]
-        named = (f"{cell} AS {identifier(n)}" for cell, n in zip(kept, source.names, strict=True))
-        source.relation.project(", ".join(named)).create_view("kept")
-        if separator == ";" and isinstance(source, TextSource) and source.likely_decimal == ",":
-            added = _with_decimal_commas(added)
-        added.create_view("new")
-        copy_to(connection, "FROM kept POSITIONAL JOIN new", out, separator)
+        numbered = (f"{cell} AS k{j}" for j, cell in enumerate(kept))
+        source.relation.project(", ".join(numbered)).create_view("kept")
+        named = [f"k{j} AS {identifier(name)}" for j, name in enumerate(source.names)]
+        # Labels are looked up after the join, which so holds only their codes.
+        query = f"SELECT {', '.join([*named, *added])} FROM kept POSITIONAL JOIN added"
+        copy_to(connection, query, out, separator)
 
 
 def check_output(data: Any, out: stored.PathLike) -> None:
@@ -99,48 +122,58 @@ def _separator(out: stored.PathLike, source: Source | None) -> str | None:
 
 
 def _source(data: Any, near: Sequence[str], connection: Connection, scratch: Path) -> Source:
-    if file := as_file(data):
-        return open_file(file, near, connection, scratch)
     if needs_engine(data):
-        # The relation lives in the user's connection, where nothing of ours should be left.
-        data.write_parquet(str(scratch / "input.parquet"))
-        return typed_source(connection.sql(f"FROM {path_literal(scratch / 'input.parquet')}"))
+        return open_file(as_file(data) or snapshot(data, scratch), near, connection, scratch)
     if isinstance(data, Mapping | Table | list | tuple | np.ndarray) or is_bare(data):
         names, column_at = open_arrays(data)
         arrays = {name: _values(column_at(j)) for j, name in enumerate(names)}
-        return typed_source(_relation(connection, "input", arrays, defuse=False))
+        selected = ", ".join(_register(connection, "input", arrays))
+        return typed_source(connection.sql(f"SELECT {selected} FROM input"))
     connection.register("input", as_frame(data).to_native())
     return typed_source(connection.table("input"))
 
 
-def _values(values: Any) -> np.ndarray:
+def _values(values: Any) -> "np.ndarray | Coded":
+    if isinstance(values, Coded):
+        return values
     return values.decoded() if isinstance(values, Column) else as_array(values)
 
 
-def _relation(
-    connection: Connection, view: str, arrays: Mapping[str, np.ndarray], defuse: bool
-) -> Relation:
-    """Arrays as a relation. Text travels as codes, which DuckDB scans without pandas."""
+def _register(
+    connection: Connection,
+    view: str,
+    arrays: "Mapping[str, np.ndarray | Coded]",
+    defuse: bool = False,
+    commas: bool = False,
+) -> list[str]:
+    """Make arrays a view, and give the SQL that selects each under its name.
+
+    Text travels as codes, which DuckDB scans without pandas. `commas` are decimal commas.
+    """
     numbers, selected = {}, []
     for j, (name, values) in enumerate(arrays.items()):
-        sql = f"a{j}"
-        if values.dtype.kind == "f":
+        if isinstance(values, np.ndarray) and values.dtype.kind not in "fiub":
+            distinct, codes = distinct_values(name, values)
+            values = Coded(codes, ["" if is_missing(v) else label_of(v) for v in distinct])
+        if isinstance(values, Coded):
+            sql, floats = _looked_up(f"a{j}", values.labels, defuse)
+            values = values.codes
+        elif floats := values.dtype.kind == "f":
             values = values.astype(np.float64) if values.itemsize < 4 else values
             sql = f"CASE WHEN NOT isnan(a{j}) THEN a{j} END"
-        elif values.dtype.kind not in "iub":
-            distinct, values = distinct_values(name, values)
-            labels = ["" if is_missing(value) else label_of(value) for value in distinct]
-            listed = literals(map(defused, labels) if defuse else labels)
-            sql = f"nullif(([{listed}]::VARCHAR[])[a{j} + 1], '')"
+        else:
+            sql = f"a{j}"
+        sql = f"replace(({sql})::VARCHAR, '.', ',')" if floats and commas else sql
         numbers[f"a{j}"] = np.ascontiguousarray(values)
         selected.append(f"{sql} AS {identifier(defused(name) if defuse else name)}")
     connection.register(view, numbers)
-    return connection.sql(f"SELECT {', '.join(selected)} FROM {view}")
+    return selected
 
 
-def _with_decimal_commas(relation: Relation) -> Relation:
-    columns = (
-        f"replace({name}::VARCHAR, '.', ',') AS {name}" if kind.id in ("float", "double") else name
-        for name, kind in zip(map(identifier, relation.columns), relation.types, strict=True)
-    )
-    return relation.project(", ".join(columns))
+def _looked_up(code: str, labels: Sequence[Any], defuse: bool) -> tuple[str, bool]:
+    """SQL for the label of a code, and whether the labels are floats."""
+    if not labels or isinstance(labels[0], str):
+        listed = literals(map(defused, labels) if defuse else labels)
+        return f"nullif(([{listed}]::VARCHAR[])[{code} + 1], '')", False
+    kind = {"b": "BOOLEAN", "i": "BIGINT", "f": "DOUBLE"}[np.array(labels).dtype.kind]
+    return f"([{literals(map(str, labels))}]::{kind}[])[{code} + 1]", kind == "DOUBLE"

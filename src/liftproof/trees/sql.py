@@ -1,14 +1,23 @@
 """A flat tree as one SQL expression that routes every row as `FlatTree.apply` does."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 from sqlglot import exp
 
 from liftproof.errors import InputError, suggestion
 from liftproof.table.columns import Feature
-from liftproof.table.labels import FALSE_WORDS, MISSING_LABELS, TRUE_WORDS
+from liftproof.table.labels import (
+    FALSE_WORDS,
+    MISSING_LABELS,
+    TRUE_WORDS,
+    Wanted,
+    code_labels,
+    fold,
+)
 from liftproof.trees.flat import FlatTree
 from liftproof.trees.rules import Condition, Interval, Subset, first_day_after, shortest_bound
 
@@ -47,7 +56,8 @@ def case_expression(
     """A CASE that yields `leaf_expressions[node]`, by default the number of the row's leaf.
 
     Entries are sqlglot expressions or plain values. Print the result in the same `dialect`.
-    `coded` replaces columns by expressions that already give the numbers of `apply`'s matrix.
+    `coded` replaces columns by expressions that already give the numbers of `apply`'s matrix,
+    with NULL for NaN.
     """
     check_dialect(dialect)
     if tree.depth.max() > MAX_DEPTH:
@@ -62,7 +72,19 @@ def case_expression(
         last = literal(node if leaf_expressions is None else leaf_expressions[int(node)])
         return exp.Case(ifs=whens, default=last) if whens else last
 
-    return build(0)
+    return _unsubstituted(build(0)) if dialect == "spark" else build(0)
+
+
+def _unsubstituted(expression: exp.Expression) -> exp.Expression:
+    """Spark replaces ${name} by a setting even inside quotes, so such text is cut in two."""
+
+    def cut(node: exp.Expression) -> exp.Expression:
+        if not (node.is_string and "${" in node.name):
+            return node
+        parts = map(literal, re.split(r"(?<=\$)(?=\{)", node.name))
+        return exp.Anonymous(this="concat", expressions=list(parts))
+
+    return expression.transform(cut, copy=False)
 
 
 def condition_expression(
@@ -71,9 +93,11 @@ def condition_expression(
     """A test that is true where `condition` holds, and false or NULL elsewhere."""
     feature = condition.feature
     given = (coded or {}).get(feature.name)
-    value = _typed_column(feature) if given is None else given.copy()
+    value = _typed_column(feature, dialect) if given is None else given.copy()
     numeric = given is not None or feature.kind == "number"
-    nan = _is_nan(value.copy(), dialect) if numeric else _is_blank(value, feature)
+    nan = None
+    if given is None:
+        nan = _is_nan(value.copy(), dialect) if numeric else _is_blank(value, feature)
     if isinstance(condition, Subset):
         test = _in_levels(value, condition, numeric)
     else:
@@ -84,23 +108,21 @@ def condition_expression(
     present = exp.not_(null) if condition.every_value else None
     if isinstance(condition, Subset) and not condition.negated:
         return test
-    return exp.and_(present, nan and exp.not_(nan), test, copy=False)
+    known = nan and (nan.this if isinstance(nan, exp.Not) else exp.not_(nan))
+    return exp.and_(present, known, test, copy=False)
 
 
 def _cast(value: Any, to: str) -> exp.Expression:
     return exp.Cast(this=value, to=exp.DataType.build(to))
 
 
-def _typed_column(feature: Feature) -> exp.Expression:
+def _typed_column(feature: Feature, dialect: str) -> exp.Expression:
     column = exp.column(feature.name, quoted=True)
     if feature.kind in ("number", "date"):
         return _cast(column, "double" if feature.kind == "number" else "date")
-    text = _cast(column, "text")
-    if feature.kind == "text" and not _is_tidy(feature):
-        return text
-    text = exp.Lower(this=exp.Trim(this=text))
     if feature.kind == "text":
-        return text
+        return _label_key(_cast(column, "text"), feature, dialect)
+    text = exp.Lower(this=exp.Trim(this=_cast(column, "text")))
     whens = [
         exp.If(this=text.isin(*spellings), true=literal(number))
         for number, spellings in enumerate(_TRUTHS)
@@ -108,14 +130,57 @@ def _typed_column(feature: Feature) -> exp.Expression:
     return exp.Case(ifs=whens)
 
 
-def _is_tidy(feature: Feature) -> bool:
-    """Whether levels can be matched whatever their case and padding, as `encode` matches them."""
-    return len({level.strip().lower() for level in feature.levels}) == len(feature.levels)
+def _label_key(text: exp.Expression, feature: Feature, dialect: str) -> exp.Expression:
+    """A label without its case and padding, as `encode` matches it.
+
+    Levels that differ in nothing else stay apart, marked by a leading space.
+    """
+    every = literal("g") if dialect in ("duckdb", "postgres") else None
+    spaced = exp.RegexpReplace(
+        this=text, expression=literal(r"\s+"), replacement=literal(" "), modifiers=every
+    )
+    key = exp.Lower(this=exp.Trim(this=spaced))
+    if not (twins := _twins(feature)):
+        return key
+    exact = exp.Trim(this=text.copy())
+    marked = exp.DPipe(this=literal(" "), expression=exact.copy())
+    return exp.Case(ifs=[exp.If(this=exact.isin(*sorted(twins)), true=marked)], default=key)
+
+
+@lru_cache(maxsize=64)
+def _twins(feature: Feature) -> frozenset[str]:
+    """The levels that only their exact spelling finds."""
+    found = {fold(level): level for level in feature.levels}
+    return frozenset(feature.levels) - set(found.values())
+
+
+def _keys(feature: Feature, levels: frozenset[str]) -> list[Any]:
+    """The values of `_label_key` that stand for some levels."""
+    keys: list[Any] = [f" {level}" for level in sorted(levels & _twins(feature))]
+    for level in sorted(levels - _twins(feature)):
+        bare = re.sub(r"\s+", " ", level, flags=re.ASCII).strip(" ")
+        # Engines lower the case of other alphabets each in its own way, so the engine does it.
+        keys.append(bare.lower() if bare.isascii() else exp.Lower(this=literal(bare)))
+    return keys + [alias for alias, level in _aliases(feature).items() if level in levels]
+
+
+@lru_cache(maxsize=64)
+def _aliases(feature: Feature) -> dict[str, str]:
+    """How a level prints once an engine has typed its column: 1 as 1.0, or yes as true."""
+    whole = (f"{level}.0" for level in feature.levels if re.fullmatch(r"-?[0-9]+", level))
+    spellings = sorted({*whole, "true", "false"} - set(map(fold, feature.levels)))
+    wanted = Wanted(feature.name, "text", feature.levels)
+    codes = code_labels(wanted, spellings, (), typed_by_hand=False)[1]
+    known = zip(spellings, map(int, codes), strict=True)
+    return {alias: feature.levels[code] for alias, code in known if code < len(feature.levels)}
 
 
 def _is_nan(value: exp.Expression, dialect: str) -> exp.Expression:
     if dialect in ("postgres", "snowflake"):
         return exp.EQ(this=value, expression=literal(math.nan))
+    if dialect == "duckdb":
+        # Trusting Parquet's statistics, which leave out NaN, DuckDB takes ISNAN to be false.
+        return exp.not_(exp.Anonymous(this="isfinite", expressions=[value]))
     return exp.IsNan(this=value)
 
 
@@ -123,7 +188,7 @@ def _is_blank(value: exp.Expression, feature: Feature) -> Any:
     """The test for text that stands for a missing value, such as "" and "n/a"."""
     if feature.kind != "text":
         return None
-    known = {level.strip().lower() for level in feature.levels}
+    known = set(map(fold, feature.levels))
     blanks = [label for label in MISSING_LABELS if label not in known]
     return value.isin(*blanks) if blanks else None
 
@@ -131,13 +196,10 @@ def _is_blank(value: exp.Expression, feature: Feature) -> Any:
 def _in_levels(value: exp.Expression, subset: Subset, by_code: bool) -> Any:
     if not subset.levels:
         return exp.convert(subset.negated)
-    listed: list[Any] = sorted(subset.levels)
     if by_code:
         listed = [k for k, level in enumerate(subset.feature.levels) if level in subset.levels]
-    elif _is_tidy(subset.feature):
-        # Engines lower the case of other alphabets each in its own way, so the engine does it.
-        bare = [level.strip(" ") for level in listed]
-        listed = [s.lower() if s.isascii() else exp.Lower(this=literal(s)) for s in bare]
+    else:
+        listed = _keys(subset.feature, subset.levels)
     test = value.isin(*listed)
     return exp.not_(test) if subset.negated else test
 

@@ -1,0 +1,1 @@
+"""An experiment that stays in DuckDB or Spark, and is read by aggregate queries."""

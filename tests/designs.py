@@ -1,0 +1,86 @@
+"""One experiment for each design that an engine must handle, and how two studies are compared."""
+
+import numpy as np
+import pytest
+from experiments import experiment
+
+
+def _base(n=3000, **options):
+    data = experiment(n, **options)
+    rng = np.random.default_rng(1)
+    data["z"] = np.where(rng.random(n) < 0.05, np.nan, data["z"]).astype(np.float32)
+    data["city"] = np.where(rng.random(n) < 0.05, None, data["city"])
+    return data, rng
+
+
+def plain():
+    data, rng = _base()
+    data["day"] = rng.integers(19_000, 19_400, 3000).astype("datetime64[D]")
+    data["member"] = rng.random(3000) < 0.3
+    return data, {"id": "id", "features": ["x", "z", "city", "day", "member"], "budget": 0.3}
+
+
+def many_arms():
+    def effects(data):
+        return {"mail": 2.5 * (data["x"] > 0), "call": 3.0 * (data["city"] == "O'Hare")}
+
+    data, rng = _base(effect=effects, arms=("none", "mail", "call"))
+    data |= {"id": np.array([f"ü{i}" for i in data["id"]]), "price": rng.random(3000)}
+    data["y"] = np.where(rng.random(3000) < 0.03, np.nan, data["y"])
+    money = {"cost": {"mail": "price", "call": 0.4}, "cost_on_purchase": "5%", "value": 0.9}
+    return data, {"id": "id", "missing": "drop", **money}
+
+
+def households():
+    data, rng = _base(4000)
+    home = rng.integers(1500, size=4000)
+    data |= {"home": home, "x": data["x"][home], "arm": data["arm"][home]}
+    data["y"] = (rng.random(4000) < 0.2 + 0.5 * (data["arm"] == "mail") * (data["x"] > 0)) * 1.0
+    return data, {"id": "id", "cluster": "home", "cost": 0.4, "cost_per": "cluster"}
+
+
+def repeated_ids():
+    """Each id's rows differ in arms and features, so clusters span cells."""
+    data, rng = _base()
+    data["id"] = rng.integers(1000, size=3000).astype(float)
+    data["y"] = np.where(rng.random(3000) < 0.02, np.nan, data["y"])
+    return data, {"id": "id", "missing": "zero"}
+
+
+def propensity():
+    data, rng = _base()
+    data["p"] = np.where(data["x"] > 0.5, 0.7, 0.4)
+    data["arm"] = (rng.random(3000) < data["p"]) * 1
+    data["y"] = rng.standard_normal(3000) - 2.0 * data["arm"] * (data["x"] > 0)
+    return data, {"id": "id", "propensity": "p", "control": 0, "lower_is_better": True}
+
+
+def strata():
+    data, rng = _base()
+    data |= {"wave": rng.choice(["a", "b", "c"], 3000), "part": rng.choice(["Train", "test"], 3000)}
+    return data, {"id": "id", "strata": "wave", "split": "part", "cost_on_purchase": 0.1}
+
+
+DESIGNS = [plain, many_arms, households, repeated_ids, propensity, strata]
+
+
+def assert_same(found, expected):
+    """The same stored study, but for rounding and for digests, which each engine makes its way."""
+    _compare(found.to_dict(), expected.to_dict(), "study")
+
+
+def _compare(found, expected, path):
+    if isinstance(expected, dict):
+        assert found.keys() == expected.keys(), path
+        for key in expected:
+            if f"{path}.{key}" != "study.sketch" and key not in ("fingerprint", "table_digest"):
+                _compare(found[key], expected[key], f"{path}.{key}")
+    elif isinstance(expected, list):
+        assert len(found) == len(expected), path
+        for j, pair in enumerate(zip(found, expected, strict=True)):
+            _compare(*pair, f"{path}[{j}]")
+    else:
+        close = (
+            pytest.approx(expected, rel=1e-6, abs=1e-9) if isinstance(expected, float) else expected
+        )
+        assert found == close, f"{path}: {found!r}, not {expected!r}"
