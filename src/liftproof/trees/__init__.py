@@ -1,4 +1,4 @@
-"""Split rules, flat trees, binning and growing. Names load on first use."""
+"""Split rules, flat trees, binning, growing and readable trees. Names load on first use."""
 
 from importlib import import_module
 from typing import Any
@@ -6,17 +6,23 @@ from typing import Any
 _HOMES = {
     "Binner": "binning",
     "Branch": "flat",
+    "Chain": "derived",
     "DIALECTS": "sql",
     "Ensemble": "flat",
     "FlatTree": "flat",
     "Interval": "rules",
     "Leaf": "flat",
+    "ReadableTreeClassifier": "readable.estimators",
+    "ReadableTreeRegressor": "readable.estimators",
+    "Rule": "readable.steering",
     "Split": "rules",
     "Subset": "rules",
+    "UpliftTree": "readable.estimators",
     "boost": "least_squares",
     "case_expression": "sql",
     "from_model": "importers",
     "grow_tree": "least_squares",
+    "load_tree": "readable.estimators",
 }
 
 __all__ = list(_HOMES)

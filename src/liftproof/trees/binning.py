@@ -18,6 +18,7 @@ from liftproof.trees.rules import Split
 
 MISSING_BIN = 0
 MAX_BINS = 255
+MANY_LEVELS = 20
 SAMPLE_ROWS = 100_000  # Enough to place every cut within a fraction of its bin.
 _MIDPOINT, _ROUND, _WHOLE_DAY = range(3)
 
@@ -45,10 +46,12 @@ class Binner:
         features: Sequence[Feature],
         max_bins: int = MAX_BINS,
         readable: bool = False,
+        min_level_rows: int = 1,
     ) -> "Binner":
         """Cut near the `max_bins`-quantiles, or between all distinct values when they are few.
 
         With `readable`, a cut is "x < c" for the roundest c within half a bin of its quantile.
+        In a text column of `MANY_LEVELS` or more, levels under `min_level_rows` are pooled.
         """
         if not 2 <= max_bins <= MAX_BINS:
             raise InputError(f"max_bins is {max_bins}. Give a number from 2 to {MAX_BINS}.")
@@ -61,7 +64,8 @@ class Binner:
         level_bins, marks, binary = {}, np.empty(256), []
         for j, feature in enumerate(features):
             if feature.kind == "text":
-                level_bins[j] = _bin_levels(X[:, j], len(feature.levels), max_bins)
+                least = min_level_rows if len(feature.levels) >= MANY_LEVELS else 1
+                level_bins[j] = _bin_levels(X[:, j], len(feature.levels), max_bins, least)
                 n_bins[j] = int(level_bins[j][-1]) + 1
             else:
                 style = _WHOLE_DAY if feature.kind == "date" else _ROUND if readable else _MIDPOINT
@@ -156,9 +160,11 @@ def _level_positions(values: np.ndarray, n_levels: int) -> np.ndarray:
     return np.where((values >= 0) & (values < n_levels), values, n_levels).astype(np.intp)
 
 
-def _bin_levels(values: np.ndarray, n_levels: int, max_bins: int) -> np.ndarray:
+def _bin_levels(values: np.ndarray, n_levels: int, max_bins: int, least: int) -> np.ndarray:
     counts = np.bincount(_level_positions(values, n_levels), minlength=n_levels + 1)[:-1]
-    common = np.argsort(-counts, kind="stable")[: min(max_bins - 1, np.count_nonzero(counts))]
+    common = np.argsort(-counts, kind="stable")[
+        : min(max_bins - 1, np.count_nonzero(counts >= least))
+    ]
     bins = np.full(n_levels + 1, len(common) + 1, np.uint8)
     bins[np.sort(common)] = np.arange(1, len(common) + 1)
     return bins

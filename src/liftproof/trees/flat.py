@@ -9,8 +9,19 @@ import numpy as np
 
 from liftproof.errors import InputError, listing, suggestion
 from liftproof.table.columns import Feature
-from liftproof.trees.nodes import NODE_ARRAYS, Nodes, pack_levels, stored_nodes
-from liftproof.trees.rules import Condition, Label, Labels, Split, as_binary, merge, word, word_all
+from liftproof.trees.derived import derived_from
+from liftproof.trees.nodes import NODE_ARRAYS, Nodes, inputs_of, pack_levels, stored_nodes
+from liftproof.trees.rules import (
+    Condition,
+    Derived,
+    Label,
+    Labels,
+    Split,
+    as_binary,
+    merge,
+    word,
+    word_all,
+)
 
 
 @dataclass(frozen=True)
@@ -20,12 +31,16 @@ class Leaf:
 
 @dataclass(frozen=True)
 class Branch:
-    """An inner node. Its `value` defaults to the plain mean of its children's."""
+    """An inner node. Its `value` defaults to the plain mean of its children's.
+
+    A `link` carries on its parent's split, so that people see one split with many children.
+    """
 
     split: Split
     left: "Leaf | Branch"
     right: "Leaf | Branch"
     value: Any = None
+    link: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,18 +49,26 @@ class FlatTree(Nodes):
 
     Two facts of the training rows shape its wording, never its routing: `incomplete` names the
     columns that had missing values, and `binary` the number columns that held only 0 and 1.
+    Nor does routing heed `links`, the inner nodes that carry on a many-way split. The tree works
+    out its `derived` columns itself, so X has only the `features`.
     """
 
     incomplete: tuple[str, ...] = ()
     binary: tuple[str, ...] = ()
+    derived: tuple[Derived, ...] = ()
+    links: tuple[int, ...] = ()
 
     @classmethod
     def build(
-        cls, features: Sequence[Feature], root: Leaf | Branch, incomplete: Iterable[str] = ()
+        cls,
+        features: Sequence[Feature],
+        root: Leaf | Branch,
+        incomplete: Iterable[str] = (),
+        binary: Iterable[str] = (),
     ) -> "FlatTree":
         """Flatten nested nodes. They are numbered level by level, left to right."""
         position = {feature.name: j for j, feature in enumerate(features)}
-        order = [root]
+        order, derived = [root], dict[Derived, int]()
         rows: list[tuple[int, float, int, int, bool]] = []
         code_sets = {}
         for number, node in enumerate(order):
@@ -53,12 +76,13 @@ class FlatTree(Nodes):
                 rows.append((-1, np.nan, -1, -1, False))
                 continue
             split = node.split
-            if split.column not in position:
+            if split.derived:
+                j = derived.setdefault(split.derived, len(features) + len(derived))
+            elif (j := position.get(split.column, -1)) < 0:
                 hint = suggestion(split.column, position)
                 raise InputError(f"There is no column {split.column!r}. {hint}")
-            j, child = position[split.column], len(order)
-            code_sets[number] = _level_codes(split, features[j])
-            rows.append((j, split.threshold, child, child + 1, split.missing_left))
+            code_sets[number] = _level_codes(split, split.derived or features[j])
+            rows.append((j, split.threshold, len(order), len(order) + 1, split.missing_left))
             order += [node.left, node.right]
         values: list[Any] = [node.value for node in order]
         for number in reversed(range(len(order))):
@@ -68,23 +92,64 @@ class FlatTree(Nodes):
             )
         arrays: dict[str, Any] = dict(zip(NODE_ARRAYS, zip(*rows, strict=True), strict=False))
         arrays |= pack_levels(code_sets, len(rows)) | {"value": np.array(values)}
-        return cls(features=tuple(features), incomplete=tuple(incomplete), **arrays)
+        return cls(
+            features=tuple(features),
+            incomplete=tuple(incomplete),
+            binary=tuple(binary),
+            derived=_bound(derived, features),
+            links=tuple(at for at, node in enumerate(order) if getattr(node, "link", False)),
+            **arrays,
+        )
+
+    def nested(self) -> Leaf | Branch:
+        """The nodes as `build` takes them."""
+        nodes: dict[int, Leaf | Branch] = {}
+        for node in reversed(range(self.n_nodes)):
+            if self.is_leaf(node):
+                nodes[node] = Leaf(self.value[node])
+            else:
+                sides = nodes.pop(int(self.left[node])), nodes.pop(int(self.right[node]))
+                nodes[node] = Branch(self.split(node), *sides, self.value[node], self.is_link(node))
+        return nodes[0]
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "FlatTree":
-        names: Any = {key: tuple(stored.get(key, ())) for key in ("incomplete", "binary")}
-        return cls(**stored_nodes(stored), **names).checked()
+        names: Any = {key: tuple(stored.get(key, ())) for key in ("incomplete", "binary", "links")}
+        nodes = stored_nodes(stored)
+        try:
+            derived = _bound(map(derived_from, stored.get("derived", ())), nodes["features"])
+        except (LookupError, TypeError, ValueError) as error:
+            raise InputError(f"The tree is damaged: {error!r}.") from error
+        return cls(**nodes, **names, derived=derived).checked()
 
     def checked(self) -> "FlatTree":
         """This tree, if its arrays are sound. Call it on arrays that came from outside."""
         self._check(np.zeros(1, np.int64))
+        if not set(self.links) <= set(np.flatnonzero(self.left >= 0).tolist()) - {0}:
+            raise InputError("The tree is damaged: a many-way split is out of place.")
         return self
+
+    @property
+    def columns(self) -> tuple[Feature, ...]:
+        return self.features + self.derived
+
+    def widened(self, X: np.ndarray) -> np.ndarray:
+        """X with the values of all `columns`."""
+        X = self._matrix(X)
+        if not self.derived:
+            return X
+        by_name = {feature.name: X[:, j] for j, feature in enumerate(self.features)}
+        wide = np.empty((len(X), len(self.columns)))
+        wide[:, : X.shape[1]] = X
+        for j, column in enumerate(self.derived, X.shape[1]):
+            wide[:, j] = column.values(by_name.__getitem__)
+        return wide
 
     def apply(self, X: np.ndarray) -> np.ndarray:
         """The node number of each row's leaf."""
         from liftproof.trees.routing import find_leaves
 
-        return find_leaves(self._routes, self._matrix(X))
+        return find_leaves(self._routes, self.widened(X))
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         """Each row's leaf value: (rows,) for one output, else (rows, outputs)."""
@@ -111,6 +176,26 @@ class FlatTree(Nodes):
             depth.append(depth[parent] + 1)
         return np.array(depth)
 
+    def is_link(self, node: int) -> bool:
+        return node in self._links
+
+    @cached_property
+    def _links(self) -> frozenset[int]:
+        return frozenset(self.links)
+
+    def children(self, node: int) -> tuple[int, ...]:
+        """A node's children as people see them: all those of a many-way split, and no link."""
+        sides = () if self.is_leaf(node) else (int(self.left[node]), int(self.right[node]))
+        return tuple(c for s in sides for c in (self.children(s) if self.is_link(s) else (s,)))
+
+    @cached_property
+    def level(self) -> np.ndarray:
+        """Each node's depth as people see it, a many-way split being one step."""
+        level = [0]
+        for parent in self.parent[1:].tolist():
+            level.append(level[parent] + (not self.is_link(parent)))
+        return np.array(level)
+
     def path(self, node: int) -> list[int]:
         """The nodes from the root down to `node`."""
         if not 0 <= node < self.n_nodes:
@@ -132,8 +217,15 @@ class FlatTree(Nodes):
     def edge(self, node: int) -> Condition:
         """The condition that leads from its parent to `node`."""
         parent = self.parent[node]
-        feature = self.features[self.feature[parent]]
+        feature = self.columns[self.feature[parent]]
         return self.split(parent).condition(feature, bool(self.left[parent] == node))
+
+    def step(self, node: int) -> tuple[Condition, ...]:
+        """What sets `node` apart among the `children` of a split."""
+        edges = [self.edge(node)] if node else []
+        while self.is_link(node := int(self.parent[node])):
+            edges.append(self.edge(node))
+        return merge(reversed(edges))
 
     def conditions(self, node: int) -> tuple[Condition, ...]:
         """What holds for exactly the rows that reach `node`, one condition per column."""
@@ -145,9 +237,12 @@ class FlatTree(Nodes):
         Unless `exact`, it leaves to `missing_notes` the values that training never met: a gap in a
         complete column, or a third value in a binary one.
         """
-        conditions = [c if exact else self._as_trained(c) for c in self.conditions(node)]
-        complete = {c.feature.name for c in conditions} - set(self.incomplete)
-        return word_all(conditions, labels, () if exact else complete)
+        return (word_all if exact else self.say)(self.conditions(node), labels)
+
+    def say(self, conditions: Iterable[Condition], labels: Labels | None = None) -> str:
+        """Any conditions on this tree's columns, worded as `describe` words a node's."""
+        trained = list(map(self._as_trained, conditions))
+        return word_all(trained, labels, {c.feature.name for c in trained} - set(self.incomplete))
 
     def _as_trained(self, condition: Condition) -> Condition:
         return as_binary(condition) if condition.feature.name in self.binary else condition
@@ -164,7 +259,12 @@ class FlatTree(Nodes):
                 thirds[f"Any {bound} counts as 1, and any lower value as 0."] = None
             if not edge.missing or edge.no_value or name in self.incomplete:
                 continue
+            if self.is_link(node):
+                continue
             if all(c.missing for c in self.conditions(parent) if c.feature.name == name):
+                edge = self.step(node)[-1]
+                if getattr(edge.feature, "compares", False):
+                    name = " or ".join(Label.of(n, labels).name for n in inputs_of(edge.feature))
                 side = word(self._as_trained(replace(edge, missing=False)), labels)
                 sides.setdefault(name, {}).setdefault(side, []).append(parent)
 
@@ -203,6 +303,7 @@ class FlatTree(Nodes):
             right=np.where(inner, np.searchsorted(old, self.right[old]), -1),
             missing_left=inner & self.missing_left[old],
             value=self.value[old],
+            links=tuple(node for node in code_sets if self.is_link(int(old[node]))),
             **pack_levels(code_sets, len(old)),
         )
 
@@ -219,6 +320,10 @@ class FlatTree(Nodes):
         return (
             f"FlatTree({len(self.leaves):,} leaves, on {listing(self.columns_used) or 'nothing'})"
         )
+
+
+def _bound(derived: Iterable[Derived], features: Sequence[Feature]) -> tuple[Derived, ...]:
+    return tuple(column.bound({f.name: f for f in features}) for column in derived)
 
 
 def _level_codes(split: Split, feature: Feature) -> list[int]:
@@ -255,6 +360,10 @@ class Ensemble(Nodes):
         """Join trees, or ensembles less their bases. With no trees, name the `features`."""
         if not trees:
             trees = [FlatTree.build(features or (), Leaf(np.zeros(np.size(base))))]
+        if any(getattr(tree, "derived", ()) for tree in trees):
+            from liftproof.trees.lowering import on_plain_columns
+
+            trees = [on_plain_columns(t) if isinstance(t, FlatTree) else t for t in trees]
         firsts = np.cumsum([0, *(tree.n_nodes for tree in trees[:-1])])
         arrays = {name: np.concatenate([getattr(t, name) for t in trees]) for name in NODE_ARRAYS}
         roots = np.concatenate(

@@ -10,7 +10,7 @@ import numpy as np
 from liftproof.errors import InputError
 from liftproof.stored import plain_fields
 from liftproof.table.columns import Feature
-from liftproof.trees.rules import Split
+from liftproof.trees.rules import Derived, Split
 
 NODE_ARRAYS = {
     "feature": np.int64,
@@ -49,6 +49,11 @@ class Nodes:
             object.__setattr__(self, name, np.ascontiguousarray(getattr(self, name), dtype))
 
     @property
+    def columns(self) -> tuple[Feature, ...]:
+        """What `feature` numbers: the features, and after them any derived columns."""
+        return self.features
+
+    @property
     def n_nodes(self) -> int:
         return len(self.feature)
 
@@ -65,22 +70,27 @@ class Nodes:
     def split(self, node: int) -> Split:
         if self.is_leaf(node):
             raise InputError(f"Node {node} is a leaf, so it has no split.")
-        feature, missing_left = self.features[self.feature[node]], bool(self.missing_left[node])
+        feature, missing_left = self.columns[self.feature[node]], bool(self.missing_left[node])
         if feature.kind != "text":
-            return Split(feature.name, float(self.threshold[node]), missing_left=missing_left)
+            derived = feature if isinstance(feature, Derived) else None
+            return Split(feature.name, float(self.threshold[node]), (), missing_left, derived)
         levels = tuple(feature.levels[code] for code in self.codes_left(node))
         return Split(feature.name, levels=levels, missing_left=missing_left)
 
     @property
     def columns_used(self) -> tuple[str, ...]:
-        return tuple(self.features[j].name for j in np.unique(self.feature[self.left >= 0]))
+        """The features that some split reads, itself or through a derived column."""
+        columns = self.columns
+        used = (columns[j] for j in np.unique(self.feature[self.left >= 0]))
+        names = {name for column in used for name in inputs_of(column)}
+        return tuple(feature.name for feature in self.features if feature.name in names)
 
     def to_dict(self) -> dict[str, Any]:
         return plain_fields(self)
 
     @cached_property
     def _on_text(self) -> np.ndarray:
-        return np.array([*(f.kind == "text" for f in self.features), False])[self.feature]
+        return np.array([*(f.kind == "text" for f in self.columns), False])[self.feature]
 
     def _matrix(self, X: Any) -> np.ndarray:
         matrix = np.ascontiguousarray(X, dtype=np.float64)
@@ -113,7 +123,7 @@ class Nodes:
             "each node must have one parent, which comes before it",
         )
         columns = self.feature[inner]
-        require(((columns >= 0) & (columns < len(self.features))).all(), "a column is unknown")
+        require(((columns >= 0) & (columns < len(self.columns))).all(), "a column is unknown")
         require(not np.isnan(self.threshold[inner & ~self._on_text]).any(), "a threshold is NaN")
         sizes = np.diff(starts)
         require(
@@ -124,7 +134,7 @@ class Nodes:
             "its category sets are out of place",
         )
         owner = np.repeat(np.arange(n), sizes)
-        known = np.array([len(f.levels) for f in self.features], int)[self.feature[owner]]
+        known = np.array([len(f.levels) for f in self.columns], int)[self.feature[owner]]
         require(
             ((self.level_codes >= 0) & (self.level_codes < known)).all()
             and ((np.diff(self.level_codes) > 0) | (np.diff(owner) > 0)).all(),
@@ -132,10 +142,14 @@ class Nodes:
         )
 
 
+def inputs_of(column: Feature) -> tuple[str, ...]:
+    return column.inputs if isinstance(column, Derived) else (column.name,)
+
+
 def pack_levels(code_sets: Mapping[int, Sequence[int] | np.ndarray], n: int) -> dict[str, Any]:
     """`level_start` and `level_codes` for `n` nodes, from {node: the codes that go left}."""
     sizes, parts = np.zeros(n + 1, np.int64), [np.empty(0, np.int64)]
-    for node in sorted(code_sets):
+    for node in sorted(node for node, codes in code_sets.items() if len(codes)):
         parts.append(np.unique(np.asarray(code_sets[node], np.int64)))
         sizes[node + 1] = len(parts[-1])
     return {"level_start": sizes.cumsum(), "level_codes": np.concatenate(parts)}

@@ -1,7 +1,7 @@
 """Splits and conditions as plain data, and their wording."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,17 +14,42 @@ Labels = Mapping[str, str | Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
+class Derived(Feature):
+    """A column that is worked out from plain ones. Its kinds are in derived.py."""
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        raise NotImplementedError
+
+    def values(self, read: Callable[[str], np.ndarray]) -> np.ndarray:
+        """Its values, where `read` gives a plain column's by name."""
+        raise NotImplementedError
+
+    def bound(self, features: Mapping[str, Feature]) -> "Derived":
+        """Itself, for a table with these plain columns, if they fit."""
+        raise NotImplementedError
+
+    def restated(self, side: "Interval") -> "Interval":
+        """One side of a split on this column, in the plainest terms that it has."""
+        return side
+
+    def word(self, condition: "Condition", labels: Labels | None) -> str:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
 class Split:
     """A test of one column. Missing values go left only if `missing_left`.
 
     Numbers, dates and booleans go left when `value <= threshold`. Text goes left when it is one of
-    `levels`, so a level never seen goes right.
+    `levels`, so a level never seen goes right. A split on a `derived` column carries it along.
     """
 
     column: str
     threshold: float = math.nan
     levels: tuple[str, ...] = ()
     missing_left: bool = False
+    derived: Derived | None = None
 
     @classmethod
     def below(cls, column: str, bound: float, missing_left: bool = False) -> "Split":
@@ -36,25 +61,37 @@ class Split:
         missing = self.missing_left == left
         if feature.kind == "text":
             return Subset(feature, frozenset(self.levels), not left, missing)
-        if left:
-            return Interval(feature, None, self.threshold, missing)
-        return Interval(feature, self.threshold, math.inf, missing)
+        low, high = (None, self.threshold) if left else (self.threshold, math.inf)
+        side = Interval(feature, low, high, missing)
+        return feature.restated(side) if isinstance(feature, Derived) else side
 
 
 @dataclass(frozen=True)
 class Interval:
-    """`low < value <= high`, or a missing value if `missing`. A `low` of None is no bound."""
+    """`low < value <= high`, or a missing value if `missing`. A `low` of None is no bound.
+
+    `holes` are rising ranges (low, high] strictly inside it that do not pass.
+    """
 
     feature: Feature
     low: float | None = None
     high: float = math.inf
     missing: bool = False
+    holes: tuple[tuple[float, float], ...] = ()
 
     def holds(self, values: np.ndarray) -> np.ndarray:
         inside = values <= self.high
         if self.low is not None:
             inside = inside & (values > self.low)
+        for low, high in self.holes:
+            inside = inside & ((values <= low) | (values > high))
         return inside | (np.isnan(values) & self.missing)
+
+    @property
+    def pieces(self) -> list["Interval"]:
+        """The unbroken stretches between the holes."""
+        ends: list[Any] = [self.low, *(end for hole in self.holes for end in hole), self.high]
+        return [Interval(self.feature, *ends[at : at + 2]) for at in range(0, len(ends), 2)]
 
     @property
     def truths(self) -> list[bool]:
@@ -65,7 +102,7 @@ class Interval:
     def every_value(self) -> bool:
         if self.feature.kind == "boolean":
             return len(self.truths) == 2
-        return self.low is None and self.high == math.inf
+        return self.low is None and self.high == math.inf and not self.holes
 
     @property
     def no_value(self) -> bool:
@@ -101,9 +138,10 @@ Condition = Interval | Subset
 
 def merge(conditions: Iterable[Condition]) -> tuple[Condition, ...]:
     """The same conjunction with one condition per column, in order of first mention."""
-    by_column: dict[str, Condition] = {}
+    by_column: dict[str | Derived, Condition] = {}
     for condition in conditions:
-        name = condition.feature.name
+        column = condition.feature
+        name = column if isinstance(column, Derived) else column.name
         by_column[name] = _both(by_column[name], condition) if name in by_column else condition
     return tuple(by_column.values())
 
@@ -112,12 +150,28 @@ def _both(a: Any, b: Any) -> Condition:
     missing = a.missing and b.missing
     if isinstance(a, Interval):
         low = max((bound for bound in (a.low, b.low) if bound is not None), default=None)
-        return Interval(a.feature, low, min(a.high, b.high), missing)
+        return _without(Interval(a.feature, low, min(a.high, b.high), missing), a.holes + b.holes)
     if a.negated and b.negated:
         return Subset(a.feature, a.levels | b.levels, True, missing)
     listed, other = (b, a) if a.negated else (a, b)
     levels = listed.levels - other.levels if other.negated else listed.levels & other.levels
     return Subset(a.feature, levels, False, missing)
+
+
+def _without(whole: Interval, holes: Iterable[tuple[float, float]]) -> Interval:
+    """`whole` less `holes`. One that reaches an end moves that end."""
+    low, high, inner = whole.low, whole.high, list[tuple[float, float]]()
+    for start, stop in sorted(holes):
+        if inner and start <= inner[-1][1]:
+            start, earlier = inner.pop()
+            stop = max(stop, earlier)
+        if low is not None and start <= low:
+            low = max(low, stop)
+        elif stop >= high:
+            high = min(high, start)
+        else:
+            inner.append((start, stop))
+    return replace(whole, low=low, high=high, holes=tuple(inner))
 
 
 def shortest_bound(threshold: float) -> tuple[float, bool]:
@@ -184,6 +238,8 @@ def check_labels(labels: Labels | None, columns: Iterable[str]) -> None:
 
 def word(condition: Condition, labels: Labels | None = None) -> str:
     """One condition in words. A comparison is false for a missing value."""
+    if isinstance(condition.feature, Derived):
+        return condition.feature.word(condition, labels)
     label = Label.of(condition.feature.name, labels)
     if condition.no_value:
         return f"{label.name} is missing" if condition.missing else f"{label.name} is impossible"
@@ -213,6 +269,10 @@ def _word_interval(interval: Interval, label: Label) -> str:
         value, strict = shortest_bound(threshold)
         return label.amount(value), strict
 
+    if interval.holes:
+        return _word_holes(interval, label)
+    if _is_point(interval.low, interval.high):
+        return f"{label.name} = {label.amount(interval.high)}"
     high, strict = bound(interval.high)
     upper = f"{label.name} {'<' if strict else '<='} {high}"
     if interval.low is None:
@@ -221,6 +281,25 @@ def _word_interval(interval: Interval, label: Label) -> str:
     if interval.high == math.inf:
         return f"{label.name} {'>=' if closed else '>'} {low}"
     return f"{low} {'<=' if closed else '<'} {upper}"
+
+
+def _is_point(low: float | None, high: float) -> bool:
+    return low is not None and math.nextafter(low, math.inf) == high
+
+
+def _word_holes(interval: Interval, label: Label) -> str:
+    if not all(_is_point(*hole) for hole in interval.holes):
+        return " or ".join(_word_interval(piece, label) for piece in interval.pieces)
+    whole = replace(interval, holes=())
+    parts = [] if whole.every_value else [_word_interval(whole, label)]
+    parts += [f"{label.name} != {label.amount(value)}" for _, value in interval.holes]
+    return f"({' and '.join(parts)})" if interval.missing and parts[1:] else " and ".join(parts)
+
+
+def _has_choices(condition: Condition) -> bool:
+    """Whether its wording has an "or"."""
+    holes = condition.holes if isinstance(condition, Interval) else ()
+    return not condition.no_value and (condition.missing or not all(_is_point(*h) for h in holes))
 
 
 def as_binary(condition: Condition) -> Condition:
@@ -238,7 +317,7 @@ def word_all(
         for c in conditions
         if not (c.every_value and c.missing)
     ]
-    bracket = [len(shown) > 1 and c.missing and not c.no_value for c in shown]
+    bracket = [len(shown) > 1 and _has_choices(c) for c in shown]
     parts = [
         f"({word(c, labels)})" if b else word(c, labels)
         for c, b in zip(shown, bracket, strict=True)

@@ -19,7 +19,14 @@ from liftproof.table.labels import (
     fold,
 )
 from liftproof.trees.flat import FlatTree
-from liftproof.trees.rules import Condition, Interval, Subset, first_day_after, shortest_bound
+from liftproof.trees.rules import (
+    Condition,
+    Derived,
+    Interval,
+    Subset,
+    first_day_after,
+    shortest_bound,
+)
 
 DIALECTS = ("duckdb", "postgres", "spark", "bigquery", "snowflake")
 MAX_DEPTH = 64
@@ -60,7 +67,7 @@ def case_expression(
     with NULL for NaN.
     """
     check_dialect(dialect)
-    if tree.depth.max() > MAX_DEPTH:
+    if tree.level.max() > MAX_DEPTH:
         raise InputError(f"SQL is limited to trees of depth {MAX_DEPTH}. Fit a shallower tree.")
 
     def build(node: int) -> exp.Expression:
@@ -92,6 +99,10 @@ def condition_expression(
 ) -> Any:
     """A test that is true where `condition` holds, and false or NULL elsewhere."""
     feature = condition.feature
+    if isinstance(feature, Derived) or getattr(condition, "holes", ()):
+        from liftproof.trees.derived_sql import compound_condition
+
+        return compound_condition(condition, dialect, coded)
     given = (coded or {}).get(feature.name)
     value = _typed_column(feature, dialect) if given is None else given.copy()
     numeric = given is not None or feature.kind == "number"

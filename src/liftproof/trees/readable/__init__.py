@@ -1,0 +1,1 @@
+"""Small trees that a person can steer and read."""

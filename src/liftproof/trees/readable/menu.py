@@ -1,0 +1,215 @@
+"""From a person's rules to binned columns, and the entries that say where each kind may look."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import permutations
+from typing import Any
+
+import numpy as np
+
+from liftproof.errors import InputError, listing
+from liftproof.table import Feature, encode, match_label
+from liftproof.table.labels import fold_name
+from liftproof.trees.binning import MANY_LEVELS, Binner
+from liftproof.trees.derived import Chain, Formula, Within, names_in, renamed
+from liftproof.trees.nodes import inputs_of
+from liftproof.trees.readable.steering import PLAIN_KINDS, Rule, first_split_of, positions
+from liftproof.trees.rules import Derived, Split
+
+MAX_FORMULAS = 2_000
+MAX_FORMULA_CELLS = 500_000_000
+MIN_LEVEL_ROWS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A plain `kind` on some binned `columns`. `charge` is in units of chi-square."""
+
+    kind: str
+    columns: np.ndarray
+    rule: Rule
+    charge: float = 0.0
+
+    def is_open(self, level: int) -> bool:
+        last = self.rule.max_level
+        return self.rule.min_level <= level and (last is None or level <= last)
+
+
+class Menu:
+    """`binner` and `codes` cover the plain columns and then every derived one on offer."""
+
+    def __init__(
+        self,
+        X: np.ndarray,
+        features: Sequence[Feature],
+        rules: Sequence[Rule],
+        banned: Any,
+        first_split: Any,
+        max_bins: int,
+    ) -> None:
+        self.X, self.features = X, tuple(features)
+        self.banned = set(positions(banned, features))
+        self.binner = Binner.fit(X, features, max_bins, True, MIN_LEVEL_ROWS)
+        self.codes = self.binner.transform(X)
+        self.centres: dict[int, np.ndarray] = {}
+        self._derived: dict[Derived, int] = {}
+        self.entries = [entry for entry in map(self._entry, rules) if len(entry.columns)]
+        self.forced = self._forced(first_split_of(first_split))
+        if self._derived:
+            self._add_derived(max_bins)
+
+    def _entry(self, rule: Rule) -> Entry:
+        everything = range(len(self.features))
+        listed = everything if rule.columns is None else positions(rule.columns, self.features)
+        barred = self.banned | set(positions(rule.exclude, self.features))
+        allowed = [j for j in dict.fromkeys(listed) if j not in barred]
+        if rule.kind in PLAIN_KINDS:
+            fitting = [j for j in allowed if self._fits(str(rule.kind), j)]
+            if rule.columns is not None and allowed and not fitting:
+                raise InputError(
+                    f"The rule {rule.kind!r} does not apply to {listing(rule.columns)}. 'subset' "
+                    "and 'per_category' take text, 'equals' text or numbers, the last two with "
+                    f"under {MANY_LEVELS} values; the rest take numbers or dates."
+                )
+            return Entry(str(rule.kind), np.array(fitting, np.uint32), rule)
+        found: Sequence[Derived]
+        if isinstance(rule.kind, Chain):
+            found, charge = [rule.kind.bound({f.name: f for f in self.features})], 0.0
+        else:
+            found = self._formulas(rule, allowed)
+            charge = 2 * math.log(max(len(found), 1)) + 2
+        names = {self.features[j].name for j in barred}
+        found = [column for column in found if names.isdisjoint(column.inputs)]
+        first, known = len(self.features), self._derived
+        columns = [known.setdefault(column, first + len(known)) for column in found]
+        self._check_search(rule, len(known))
+        return Entry("threshold", np.array(columns, np.uint32), rule, charge)
+
+    def _fits(self, kind: str, j: int) -> bool:
+        held, values = self.features[j].kind, self.binner.n_bins[j] - 1
+        if held == "text":
+            few = values <= MANY_LEVELS  # One of them is the pool.
+            return kind in ("subset", "equals") or (kind == "per_category" and few)
+        if kind == "equals":
+            return held != "date" and values < MANY_LEVELS and self._has_bin_per_value(j)
+        if kind == "near_median":
+            codes, size = self.codes[:, j], int(self.binner.n_bins[j])
+            sums = np.bincount(codes, np.nan_to_num(self.X[:, j]), size)
+            self.centres.setdefault(j, sums / np.bincount(codes, minlength=size).clip(1))
+        return kind == "threshold" or (kind in ("range", "near_median") and values > 2)
+
+    def _has_bin_per_value(self, j: int) -> bool:
+        values, codes = np.zeros(self.binner.n_bins[j]), self.codes[:, j]
+        values[codes] = self.X[:, j]
+        if exact := np.array_equal(values[codes], self.X[:, j], equal_nan=True):
+            self.centres[j] = np.nan_to_num(values)
+        return exact
+
+    def _formulas(self, rule: Rule, allowed: list[int]) -> list[Formula]:
+        term: Any = rule.formula
+        fixed = {
+            letter: self.features[positions(name, self.features)[0]].name
+            for letter, name in (rule.bind or {}).items()
+        }
+        free = sorted(set(names_in(term)) - set(fixed))
+        skipped = {*fixed.values(), *(self.binner.binary if rule.columns is None else ())}
+        numbers = [self.features[j] for j in allowed if self.features[j].kind == "number"]
+        names = [feature.name for feature in numbers if feature.name not in skipped]
+        if rule.columns is not None and len(names) < len(free) <= len(allowed):
+            raise InputError(f"The rule {rule.kind!r} needs {len(free)} columns of numbers.")
+        # Up to six orders of the same columns can be one formula.
+        self._check_search(rule, math.comb(len(names), len(free)))
+        choices = (fixed | dict(zip(free, c, strict=True)) for c in permutations(names, len(free)))
+        terms = dict.fromkeys(renamed(term, choice) for choice in choices)
+        known = {feature.name: feature for feature in self.features}
+        return [Formula.of(term).bound(known) for term in terms]
+
+    def _check_search(self, rule: Rule, formulas: int) -> None:
+        most = min(MAX_FORMULAS, MAX_FORMULA_CELLS // len(self.X))
+        if formulas > most:
+            raise InputError(
+                f"With the rule {rule.kind!r} there are at least {formulas:,} formulas to search, "
+                f"and the limit for {len(self.X):,} rows is {most:,}. List the columns worth "
+                f"combining, as in '{rule.kind}:price,income,age'."
+            )
+
+    def _forced(self, given: Any) -> list[Entry]:
+        """The entries among which the root must choose, if a first split is forced."""
+        if given is None:
+            return []
+        if isinstance(given, str):
+            given = self._read_condition(given)
+        if isinstance(given, Split):
+            given = Rule(self._as_chain(given))
+        if isinstance(given, Rule):
+            entries = [self._entry(given)]
+        else:
+            [j] = positions(given, self.features)
+            usual = Entry("subset" if self.binner.is_text[j] else "threshold", np.array([j]), _ANY)
+            entries = [e for e in self.entries if e.is_open(0) and j in e.columns] or [usual]
+            only = np.array([] if j in self.banned else [j], np.uint32)
+            entries = [replace(entry, columns=only) for entry in entries]
+        if not len(entries[0].columns):
+            raise InputError("first_split has no column that it may use. Is its column banned?")
+        return entries
+
+    def _as_chain(self, split: Split) -> Chain:
+        """A fixed split as a chain with no name, which the tree then holds as that split."""
+        read = positions(inputs_of(split.derived or Feature(split.column)), self.features)
+        sources = tuple(self.features[j] for j in read)
+        if not split.derived:
+            levels = tuple(match_label(level, sources[0].levels) for level in split.levels)
+            split = replace(split, column=sources[0].name, levels=levels)
+        return Chain("", steps=((split, True),), sources=sources)
+
+    def _read_condition(self, text: str) -> str | Rule | Split:
+        """A column's name as it is, or the split in "age < 18", "sex = male" or "x < y"."""
+        names = {fold_name(feature.name) for feature in self.features}
+        parts = re.split(r"(<=|>=|==|<|>|=)", text, maxsplit=1)
+        if fold_name(text) in names or len(parts) == 1:
+            return text
+        name, sign, value = (part.strip() for part in parts)
+        feature = self.features[positions(name, self.features)[0]]
+        if feature.kind == "text":
+            if sign not in ("=", "=="):
+                raise InputError(f"{feature.name!r} is text. Write its split as COLUMN = LEVEL.")
+            return Split(feature.name, levels=(value,))
+        if fold_name(value) in names and sign not in ("=", "=="):
+            pair = (name, value) if sign in ("<", ">=") else (value, name)
+            return Rule("compare", bind=dict(zip("ab", pair, strict=True)))
+        try:
+            bound = float(encode({feature.name: np.array([value], object)}, [feature])[0, 0])
+        except InputError:
+            bound = math.nan
+        if math.isnan(bound) or (feature.kind == "date" and sign in ("=", "==")):
+            raise InputError(f"Cannot read first_split {text!r}. Write it as in 'age < 18'.")
+        if sign not in ("=", "=="):
+            return (Split.below if sign in ("<", ">=") else Split)(feature.name, bound)
+        if feature.kind == "boolean" or feature.name in self.binner.binary:
+            return Split.below(feature.name, 1.0)
+        return Within.split(feature, math.nextafter(bound, -math.inf), bound)
+
+    def _add_derived(self, max_bins: int) -> None:
+        """Bin each derived column in turn, so that only its codes are kept."""
+        used = {name for column in self._derived for name in column.inputs}
+        plain = {f.name: self.X[:, j].copy() for j, f in enumerate(self.features) if f.name in used}
+        parts, codes = [self.binner], np.empty((len(self._derived), len(self.X)), np.uint8)
+        for at, column in enumerate(self._derived):
+            values = column.values(plain.__getitem__)[:, None]
+            if getattr(column, "compares", False):
+                values = np.sign(values).clip(max=0)  # The only cut between -1 and 0 is "below 0".
+            parts.append(Binner.fit(values, [column], max_bins, readable=True))
+            codes[at] = parts[-1].transform(values)[:, 0]
+        self.codes = np.ascontiguousarray(np.hstack([self.codes, codes.T]))
+        self.binner = replace(
+            self.binner,
+            features=(*self.features, *self._derived),
+            n_bins=np.concatenate([part.n_bins for part in parts]),
+            edges=np.concatenate([part.edges for part in parts]),
+            incomplete=tuple(name for part in parts for name in part.incomplete),
+        )
+
+
+_ANY = Rule("threshold")
