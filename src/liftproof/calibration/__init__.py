@@ -1,7 +1,5 @@
 """Calibrators, their exact inverses, and a monitor that may be read at any time."""
 
-from typing import Any
-
 from liftproof.calibration.base import Calibrator, from_dict, from_json
 from liftproof.calibration.chain import Chain, LogitOffset
 from liftproof.calibration.comparison import METHODS, Comparison, compare
@@ -20,6 +18,7 @@ from liftproof.calibration.monitor import CalibrationMonitor, MonitorStep
 from liftproof.calibration.parametric import BetaCalibrator, PlattCalibrator, TemperatureCalibrator
 from liftproof.calibration.reliability import Reliability, effect_reliability, reliability
 from liftproof.calibration.wrappers import CalibratedModel, CalibratedScorecard, calibrate_scorecard
+from liftproof.lazy import lazy_names
 
 __all__ = [
     "METHODS",
@@ -54,10 +53,5 @@ __all__ = [
     "spiegelhalter",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    if name == "CalibratedClassifier":  # The one name that needs scikit-learn.
-        from liftproof.calibration.classifier import CalibratedClassifier
-
-        return CalibratedClassifier
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+# The one name that needs scikit-learn.
+__getattr__, __dir__ = lazy_names(globals(), {"CalibratedClassifier": "classifier"})

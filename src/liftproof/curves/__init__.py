@@ -1,7 +1,6 @@
 """Judging a ranking, spending a budget, and policy trees. Names load on first use."""
 
-from importlib import import_module
-from typing import Any
+from liftproof.lazy import lazy_names
 
 _NAMES = {
     "bins": ("UpliftBins", "uplift_bins"),
@@ -21,13 +20,4 @@ _NAMES = {
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 
 __all__ = sorted(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'liftproof.curves' has no attribute {name!r}")
-    return getattr(import_module(f"liftproof.curves.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__ = lazy_names(globals(), _HOMES)

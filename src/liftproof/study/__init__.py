@@ -1,7 +1,6 @@
 """From an experiment to a certified rule. Names load on first use."""
 
-from importlib import import_module
-from typing import Any
+from liftproof.lazy import lazy_names
 
 _HOMES = {
     "Plan": "plan",
@@ -15,9 +14,4 @@ _HOMES = {
 }
 
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'liftproof.study' has no attribute {name!r}")
-    return getattr(import_module(f"liftproof.study.{_HOMES[name]}"), name)
+__getattr__, __dir__ = lazy_names(globals(), _HOMES)

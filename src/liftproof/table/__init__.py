@@ -1,8 +1,8 @@
 """Files and frames in; typed, named columns out."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from liftproof.lazy import lazy_names
 from liftproof.table.columns import Column, Feature, Kind, Table
 from liftproof.table.file import File
 from liftproof.table.ids import group_codes, id_hash_sql, id_hashes
@@ -29,9 +29,6 @@ __all__ = [
     "write_with_columns",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    # Writing needs DuckDB, which tables in memory should not pay for.
-    if name in ("check_output", "write_with_columns"):
-        return getattr(import_module("liftproof.table.writing"), name)
-    raise AttributeError(f"module 'liftproof.table' has no attribute {name!r}")
+# Writing needs DuckDB, which tables in memory should not pay for.
+_HOMES = {"check_output": "writing", "write_with_columns": "writing"}
+__getattr__, __dir__ = lazy_names(globals(), _HOMES)

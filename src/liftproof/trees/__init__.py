@@ -1,7 +1,6 @@
 """Split rules, flat trees, binning, growing and readable trees. Names load on first use."""
 
-from importlib import import_module
-from typing import Any
+from liftproof.lazy import lazy_names
 
 _HOMES = {
     "Binner": "binning",
@@ -26,13 +25,4 @@ _HOMES = {
 }
 
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'liftproof.trees' has no attribute {name!r}")
-    return getattr(import_module(f"liftproof.trees.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return sorted(__all__)
+__getattr__, __dir__ = lazy_names(globals(), _HOMES)
