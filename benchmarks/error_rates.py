@@ -89,6 +89,16 @@ def clustered(seed, boost, *, clusters, sizes, correlation, kind="normal", mixed
     return Experiment(data, np.array([effect]), {"cost": effect, "cluster": "cluster"})
 
 
+def hidden_tail(seed, boost, *, costly):
+    """Rare purchases on top of last year's spend, which the adjustment takes out."""
+    rng = np.random.default_rng([seed, 5])
+    data, arm = people(rng, 4_000), (rng.random(4_000) < (0.5 if costly else 0.85)).astype(int)
+    data["x1"] = rng.choice([0, 100, 300, 1000], 4_000)
+    rate = 0.01 * (1 + arm * (costly + 2 * boost * data["member"]))
+    y = data["x1"] + (rng.random(4_000) < rate) * rng.lognormal(-0.5, 1, 4_000) * 30
+    return Experiment(data | {"arm": arm, "y": y}, np.array([0.3 * costly]), {"cost": 0.3 * costly})
+
+
 def wide(seed, boost):
     base = lp.datasets.corner(2_500, seed)
     y = base.y + base.treatment * (3 - base.effect + boost * 0.9 * (base.data["x1"] > 0.25))
@@ -171,6 +181,8 @@ DESIGNS: dict[str, Callable] = {
     "gift box, cost 0.2, budget": partial(gift_box, cost=0.2, budget=0.05),
     "placebo, Hillstrom spend, 85/15": partial(hillstrom, treated=0.85),
     "placebo, voting households": households,
+    "rare spend on a baseline, 85/15, cost 0": partial(hidden_tail, costly=False),
+    "rare spend on a baseline, 50/50, cost = effect": partial(hidden_tail, costly=True),
 }
 
 

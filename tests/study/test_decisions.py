@@ -160,10 +160,25 @@ def test_the_published_recipe_gives_the_tree_all_of_alpha():
 
 def test_too_few_events_withhold_every_claim():
     data = experiment()
-    data["y"] = (data["arm"] == "mail") & (data["x"] > 2)
+    data["y"] = (data["arm"] == "mail") & (data["x"] > 2.7)
     study = analyze(data, cost=0)
     assert not study.claims.certified()
     assert "withheld" in repr(study)
+
+
+def test_an_arm_without_events_does_not_hide_an_obvious_win():
+    data = experiment()
+    data["y"] = (data["arm"] == "mail") & (data["id"] % 3 == 0)
+    assert analyze(data, cost=0.01).decision.verdict == "everyone"
+
+
+def test_a_few_dear_rows_cannot_be_dodged_by_luck():
+    treats = []
+    for seed in range(25):
+        data = experiment(2000, seed, effect=lambda d: 1.0)
+        data["price"] = 200.0 * (np.random.default_rng(seed).random(2000) < 0.005)
+        treats.append(analyze(data, cost="price").decision.share_treated > 0)
+    assert sum(treats) <= 2
 
 
 def test_the_size_that_is_asked_for_is_enough_and_not_wasteful():

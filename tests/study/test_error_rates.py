@@ -17,6 +17,8 @@ RUNS = 50
         "rare binary, 85/15, cost 0",
         "spend, 85/15, cost = effect",
         "refunds, 15/85, cost = effect",
+        "rare spend on a baseline, 85/15, cost 0",
+        "rare spend on a baseline, 50/50, cost = effect",
         "80 stores",
         "stratified, normal",
         "three arms, normal",

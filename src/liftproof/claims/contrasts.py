@@ -32,6 +32,7 @@ class Cells:
     parts: Parts | None = None  # None: plain Welch
     clustered: bool = False
     covariance: np.ndarray | None = None  # between the flattened cells, where clusters span them
+    pooled: np.ndarray | None = None  # each mean's variance if its group's arms spread alike
 
     def contrast(self, cells: Any, coefficient: Any) -> "Contrast":
         """One contrast for each row of `cells`, which holds flat positions in these arrays."""
@@ -59,7 +60,10 @@ class Cells:
             testable &= guard.observed > 0
             guard = replace(guard, observed=np.where(testable, guard.observed, 1))
         estimate = (coefficient * self.mean.ravel()[cells]).sum(1)
-        return Contrast(estimate, np.where(testable, variance, 0), df, guard)
+        least = np.zeros(len(cells))
+        if self.pooled is not None:
+            least = variance + (coefficient**2 * self.pooled.ravel()[cells] - terms).sum(1)
+        return Contrast(estimate, np.where(testable, variance, 0), df, guard, least)
 
 
 def _guard(parts: Parts, cells: np.ndarray, coefficient: np.ndarray, units: np.ndarray) -> Guard:
@@ -90,15 +94,19 @@ class Contrast:
     variance: np.ndarray
     df: np.ndarray
     guard: Guard | None
+    least: np.ndarray  # a floor on the guarded variance: a small arm may have missed the tail
 
     def __getitem__(self, rows: Any) -> "Contrast":
         guard = None if self.guard is None else self.guard[rows]
-        return Contrast(self.estimate[rows], self.variance[rows], self.df[rows], guard)
+        return Contrast(
+            self.estimate[rows], self.variance[rows], self.df[rows], guard, self.least[rows]
+        )
 
     def statistic(self, threshold: Any) -> np.ndarray:
         distance = self.estimate - threshold
         factor = 1 if self.guard is None else self.guard.inflation_at(distance)
-        return distance / np.sqrt(np.where(self.variance > 0, self.variance * factor, np.inf))
+        variance = np.maximum(self.variance * factor, self.least)
+        return distance / np.sqrt(np.where(self.variance > 0, variance, np.inf))
 
     def pvalue(self, threshold: Any, side: Any) -> np.ndarray:
         t = self.statistic(threshold)
@@ -108,8 +116,10 @@ class Contrast:
     def margin(self, level: Any, side: Any) -> np.ndarray:
         """The distance from each estimate to its one-sided bound; infinite where there is none."""
         exists = (self.variance > 0) & (np.asarray(level) > 0)
-        margin = -stdtrit(self.df, np.where(exists, level, 0.25)) * np.sqrt(self.variance)
+        critical = -stdtrit(self.df, np.where(exists, level, 0.25))
+        margin = critical * np.sqrt(self.variance)
         if self.guard is not None:
             side = np.broadcast_to(side, margin.shape)
             margin = margin * np.sqrt(self.guard.inflation_at_bound(side, margin))
+        margin = np.maximum(margin, critical * np.sqrt(self.least.clip(0)))
         return np.where(exists & np.isfinite(margin), margin, np.inf)

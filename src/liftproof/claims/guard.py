@@ -68,7 +68,8 @@ class Guard:
             last = np.where(signed <= 0, np.arange(points), 0).max(1).clip(max=points - 2)
             low, high = grid[rows, last], grid[rows, last + 1]
         before, after = signed[rows, last], signed[rows, last + 1]
-        share = np.clip(before / np.minimum(before - after, -1e-300), 0, 1)
+        span = np.maximum(after - before, 1e-300)
+        share = np.clip(-before, 0, span) / span
         return (1 - share) * factor[rows, last] + share * factor[rows, last + 1]
 
     def _tilted(self, side: np.ndarray, tilt: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

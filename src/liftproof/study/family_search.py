@@ -38,11 +38,12 @@ class FamilySearch:
         for arm in set(range(self.arms)) - {base}:
             contrast = effect_contrasts(self.cells, arm, base)
             error = np.sqrt(np.where(contrast.variance > 0, contrast.variance, np.inf))
-            student = (z + (z**3 + z) / (4 * contrast.df)) * error
-            margins = np.stack([k * error, student])
+            student = z + (z**3 + z) / (4 * contrast.df)
+            margins = np.stack([k, student]) * error
             if contrast.guard is not None:
                 with np.errstate(invalid="ignore"):
                     margins = np.fmax(contrast.guard.widest_margin(margins), margins)
+            margins = np.maximum(margins, np.sqrt(contrast.least.clip(0)) * np.stack([k, student]))
             self.gain[arm], self.doubt[arm] = shares * contrast.estimate, shares * k * error
             self.cautious[arm], self._most[arm] = shares * margins[0], shares * margins[1]
 

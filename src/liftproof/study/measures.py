@@ -24,6 +24,7 @@ class Measures:
     """`pivot` is the outcome's usual value, from which events are departures.
 
     `step` is the gap to the other value of a `binary` outcome, where the score test applies.
+    Where adjustment lays bare a rare tail, the guard works around `residual_pivot` instead.
     `testable` says which arms had enough events in training. `names` are the measures to sum.
     """
 
@@ -36,6 +37,7 @@ class Measures:
     clustered: bool
     testable: tuple[bool, ...]
     adjustment: Adjustment
+    residual_pivot: float | None = None
     names: tuple[str, ...] = ("net", "above", "below", "paid", "adjusted", "outcome")
 
     def only(self, *names: str) -> "Measures":
@@ -46,10 +48,16 @@ class Measures:
     ) -> Any:
         """One measure of a row, from arrays or from SQL expressions."""
         linear, trees = predicted
+
+        def departure() -> Any:
+            if self.residual_pivot is None:
+                return y - self.pivot
+            return y - self.residual_pivot - linear - trees
+
         return {
             "outcome": lambda: y - self.pivot,
-            "above": lambda: positive(y - self.pivot),
-            "below": lambda: positive(self.pivot - y),
+            "above": lambda: positive(departure()),
+            "below": lambda: positive(0 - departure()),
             "detrended": lambda: y - self.pivot - linear,
             "adjusted": lambda: y - self.pivot - linear - trees,
             "net": lambda: y - self.pivot - linear - trees - paid,
@@ -74,13 +82,20 @@ class Measures:
     ) -> Cells:
         """Cells of one measure. The guard's dispersion borrows from `training` or from `table`."""
         sums = moments.sums
+        variance, covariance = sums.variance(name), moments.covariance(name)
+        pooled = _pooled(variance, sums.units) if self.guarded and self.step is None else None
+        if self.guarded and name == "net":
+            missed = _missed_cost_variance(sums, training)
+            variance, pooled = variance + missed, None if pooled is None else pooled + missed
+            covariance = None if covariance is None else covariance + np.diag(missed.ravel())
         return Cells(
             sums.mean(name),
-            sums.variance(name),
+            variance,
             sums.units * self.testable,
             self._parts(sums, training, table) if self.guarded else None,
             self.clustered,
-            moments.covariance(name),
+            covariance,
+            pooled,
         )
 
     def _parts(self, sums: Sums, training: Sums | None, table: Sums | None) -> Parts:
@@ -92,16 +107,17 @@ class Measures:
         if training is not None:
             other_mean, other_variance = _part_moments(training)
             other_spread = other_variance * training.units[..., None]
-            return Parts(mean, variance, _ratio(spread + other_spread, mean + other_mean))
-        dispersion = _ratio(spread, mean)
+            dispersion = _ratio(spread + other_spread, mean + other_mean)
+            table = training.added(0).added(0)
+        else:
+            dispersion = _ratio(spread, mean)
         if table is not None:
             # A cell may have missed the largest values. The heavier the tail, the more of the
             # whole table's dispersion it takes on.
             table_mean, table_variance = _part_moments(table)
             borrowed = _PRIOR_ROWS_PER_KURTOSIS * self.kurtosis / sums.rows.clip(1)[..., None]
-            pooled = _ratio(
-                spread + borrowed * table_variance * table.units, mean + borrowed * table_mean
-            )
+            table_spread = table_variance * table.units
+            pooled = _ratio(spread + borrowed * table_spread, mean + borrowed * table_mean)
             dispersion = np.maximum(dispersion, pooled)
         return Parts(mean, variance, dispersion)
 
@@ -112,6 +128,31 @@ class Measures:
     def from_dict(cls, stored: dict[str, Any]) -> "Measures":
         tuples = {name: tuple(stored[name]) for name in ("testable", "names")}
         return cls(**{**stored, **tuples, "adjustment": Adjustment.from_dict(stored["adjustment"])})
+
+
+def _pooled(variance: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """Each mean's variance if its units spread as those of all the group's arms together do."""
+    units = units.clip(1)
+    spread = (variance * units**2).sum(-1, keepdims=True) / units.sum(-1, keepdims=True)
+    return spread / units
+
+
+def _missed_cost_variance(sums: Sums, training: Sums | None) -> np.ndarray:
+    """A cell may have missed the few dear rows, so its cost varies at least as its arm's does."""
+    arms = [part.added(0) for part in (sums, training) if part is not None]
+    spread = np.max([_cost_spread(arm) for arm in arms], axis=0)
+    return (
+        (spread / sums.units.clip(1) - sums.variance("paid")).clip(0)
+        if spread.any()
+        else 0 * sums.rows
+    )
+
+
+def _cost_spread(arms: Sums) -> np.ndarray:
+    """Raised towards a Poisson upper limit where a handful of rows carry the whole cost."""
+    variance = arms.variance("paid")
+    per_event = variance / (arms.mean("paid") ** 2).clip(1e-300)
+    return variance * arms.units * (1 + 3 * np.sqrt(per_event) + 6 * per_event)
 
 
 def _part_moments(sums: Sums) -> tuple[np.ndarray, np.ndarray]:
