@@ -8,7 +8,7 @@ import numba
 from numba.core import event
 
 from liftproof.errors import InputError
-from liftproof.progress import note
+from liftproof.progress import announce
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -50,7 +50,7 @@ class _CompileNotice(event.Listener):
         module = started.data["dispatcher"].py_func.__module__
         if not self.told and module.startswith("liftproof"):
             self.told = True
-            note("Compiling numeric kernels for this machine. Later runs skip this wait.")
+            announce("Compiling numeric kernels for this machine. Later runs skip this wait.")
 
     def on_end(self, ended: event.Event) -> None:
         pass

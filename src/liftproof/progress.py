@@ -13,14 +13,19 @@ PATIENCE_SECONDS = 2.0
 
 
 def note(message: str) -> None:
+    """A warning, or a change made to the data. Unlike progress, it cannot be switched off."""
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def announce(message: str) -> None:
     if not os.environ.get("LIFTPROOF_QUIET"):
-        print(printable(message), file=sys.stderr, flush=True)
+        note(message)
 
 
 @contextmanager
 def step(label: str, total: int = 0) -> Iterator[Callable[[int], None]]:
     """Name a step once it has run for a while. Call the yielded function as units finish."""
-    timer = threading.Timer(PATIENCE_SECONDS, note, [f"{label} ..."])
+    timer = threading.Timer(PATIENCE_SECONDS, announce, [f"{label} ..."])
     lock = threading.Lock()
     done, shown = 0, time.monotonic()
 
@@ -30,7 +35,7 @@ def step(label: str, total: int = 0) -> Iterator[Callable[[int], None]]:
             done += count
             if done < total and time.monotonic() - shown > 2 * PATIENCE_SECONDS:
                 shown = time.monotonic()
-                note(f"{label}: {done:,} of {total:,}")
+                announce(f"{label}: {done:,} of {total:,}")
 
     timer.daemon = True
     timer.start()

@@ -77,7 +77,8 @@ def test_a_few_rows_cannot_set_the_scales(cli, loans):
     assert "--background" in cli(*ASK[:3], "--at-most", 0.2).err
 
 
-def test_an_unknown_category_is_reported(cli, loans):
+def test_an_unknown_category_is_reported(cli, loans, monkeypatch):
+    monkeypatch.setenv("LIFTPROOF_QUIET", "1")
     Path("rows.csv").write_text("loan amount,age,home\n8000,25,boat\n")
     result = cli(*ASK, "--at-most", 0.5)
     assert (result.status, "'home' holds a category" in result.err) == (0, True)
