@@ -13,12 +13,12 @@ ARMS = ["mail", "none", "call", "none"]
     "treatment", [ARMS, pd.Series(ARMS), pd.Categorical(ARMS), read_table({"w": ARMS})["w"]]
 )
 def test_the_control_comes_first_whatever_holds_the_labels(treatment):
-    codes, labels = arm_codes(treatment, "none")
+    codes, labels = arm_codes(treatment, " None")
     assert (codes.tolist(), labels) == ([2, 0, 1, 0], ("none", "call", "mail"))
 
 
-@pytest.mark.parametrize("treatment", [[1, 0], [1.0, 0.0], [True, False]])
-def test_only_zero_and_one_imply_a_control(treatment):
+@pytest.mark.parametrize("treatment", [[1, 0], [1.0, 0.0], [True, False], ["Yes", "no"]])
+def test_only_off_and_on_imply_a_control(treatment):
     assert arm_codes(treatment).codes.tolist() == [1, 0]
     assert arm_codes(treatment, 1).codes.tolist() == [0, 1]
 
@@ -28,7 +28,7 @@ def test_only_zero_and_one_imply_a_control(treatment):
     [
         (ARMS, None, "which arm is the control.*'call', 'mail', 'none'"),
         ([1, 2], None, "which arm is the control"),
-        (ARMS, "non", "Did you mean 'none'"),
+        (ARMS, "non", "no label 'non'.*'call', 'mail', 'none'"),
         ([1, 1], None, "only one arm"),
         ([0, 1, np.nan], None, "missing in row 3"),
         (["a", None, "b"], "a", "missing in row 2"),

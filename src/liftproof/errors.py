@@ -2,10 +2,19 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from numbers import Integral
 
 
 class InputError(ValueError):
     """A refusal. The message names the cause and the remedy."""
+
+
+def check_whole(name: str, value: object, least: int, most: int | None = None) -> int:
+    """`value` as an int, if it is a whole number within the limits."""
+    if isinstance(value, Integral) and least <= int(value) and (most is None or int(value) <= most):
+        return int(value)
+    allowed = f"of {least:,} or more" if most is None else f"from {least:,} to {most:,}"
+    raise InputError(f"{name} is {value!r}. Give a whole number {allowed}.")
 
 
 def listing(values: Iterable[object], most: int = 12) -> str:

@@ -9,6 +9,13 @@ from liftproof.stored import plain
 from liftproof.wording import number
 
 
+def normal_critical(level: float) -> float:
+    """How many standard errors a two-sided interval reaches each way."""
+    if not 0 < level < 1:
+        raise InputError(f"level is {level}. Give a share between 0 and 1, such as 0.95.")
+    return NormalDist().inv_cdf((1 + level) / 2)
+
+
 @dataclass(frozen=True, repr=False)
 class Estimate:
     """An estimate with a pointwise normal interval. `stderr` is None where none was computed."""
@@ -17,11 +24,9 @@ class Estimate:
     stderr: float | None
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
-        if not 0 < level < 1:
-            raise InputError(f"level is {level}. Give a share between 0 and 1, such as 0.95.")
         if self.stderr is None:
             raise InputError("This estimate has no standard error. Use n_bootstrap of 2 or more.")
-        margin = NormalDist().inv_cdf((1 + level) / 2) * self.stderr
+        margin = normal_critical(level) * self.stderr
         return self.estimate - margin, self.estimate + margin
 
     def __float__(self) -> float:

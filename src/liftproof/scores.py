@@ -1,13 +1,15 @@
 """Arms, their probabilities, and per-row scores whose mean is the treatment effect."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from liftproof.errors import InputError, listing, suggestion
+from liftproof.errors import InputError, listing
+from liftproof.table.labels import fold, is_missing, label_of, match_label
 
 MAX_ARMS = 100
+_IMPLIED_CONTROLS = (("0", "1"), ("false", "true"), ("no", "yes"))
 
 
 class Arms(NamedTuple):
@@ -18,7 +20,7 @@ class Arms(NamedTuple):
 
 
 def arm_codes(treatment: Any, control: Any = None) -> Arms:
-    """Number the arms of an array or a `Column`. Only 0/1 and False/True imply a control."""
+    """Number the arms of an array or a `Column`. 0/1, false/true and no/yes imply a control."""
     codes, labels = _distinct(treatment)
     if len(labels) < 2:
         raise InputError(
@@ -30,7 +32,7 @@ def arm_codes(treatment: Any, control: Any = None) -> Arms:
             f"The treatment has {len(labels):,} different values, over the limit of {MAX_ARMS} "
             "arms. Is it the right column?"
         )
-    first = _find_control(labels, control)
+    first = find_control(labels, control)
     order = [first, *(k for k in range(len(labels)) if k != first)]
     return Arms(np.argsort(order)[codes] if first else codes, tuple(labels[k] for k in order))
 
@@ -41,7 +43,7 @@ def _distinct(treatment: Any) -> tuple[np.ndarray, list[Any]]:
     if values.dtype.kind == "O":
         items = values.tolist()
         position = dict.fromkeys(items, 0)
-        if blank := [item for item in position if _is_blank(item)]:
+        if blank := [item for item in position if is_missing(item)]:
             _refuse_blank(next(row for row, item in enumerate(items) if item is blank[0]))
         labels = sorted(position, key=lambda item: (isinstance(item, str), item))
         position.update((label, k) for k, label in enumerate(labels))
@@ -67,28 +69,19 @@ def _unique(values: np.ndarray) -> tuple[np.ndarray, list[Any]]:
     return np.searchsorted(found, values), labels
 
 
-def _is_blank(item: Any) -> bool:
-    # Comparing pandas' NA gives NA, which is neither True nor False.
-    return item is None or not isinstance(item == item, bool | np.bool_) or item != item
-
-
 def _refuse_blank(row: int) -> None:
     raise InputError(f"The treatment is missing in row {row + 1:,}. Every row needs an arm.")
 
 
-def _find_control(labels: list[Any], control: Any) -> int:
-    if control is None:
-        if labels == [0, 1]:
-            return 0
-        raise InputError(f"Say which arm is the control. The arms are {listing(labels)}.")
-    names = [str(label) for label in labels]
-    if control in labels:
-        return labels.index(control)
-    if str(control) in names:
-        return names.index(str(control))
-    hint = suggestion(str(control), names)
-    arms = "" if hint.startswith("Choose") else f" The arms are {listing(labels)}."
-    raise InputError(f"The control {str(control)!r} is not an arm. {hint}{arms}")
+def find_control(labels: Sequence[Any], control: Any) -> int:
+    """Where the control is among the labels, whatever its case, padding or type."""
+    spelt = list(map(label_of, labels))
+    if control is not None:
+        return spelt.index(match_label(control, spelt))
+    folded = list(map(fold, spelt))
+    if tuple(sorted(folded)) not in _IMPLIED_CONTROLS:
+        raise InputError(f"Say which arm is the control. The arms are {listing(labels, 20)}.")
+    return folded.index(min(folded))
 
 
 def _one_column(values: Any, name: str) -> np.ndarray:
@@ -135,10 +128,11 @@ def propensities(propensity: Any, arms: Arms, weights: np.ndarray | None = None)
         totals = np.bincount(arms.codes, weights, count)
         propensity = totals / totals.sum()
     elif isinstance(propensity, Mapping):
-        by_name = {str(label): value for label, value in propensity.items()}
-        if set(by_name) != {str(label) for label in arms.labels}:
-            raise InputError(f"propensity must name exactly the arms {listing(arms.labels)}.")
-        propensity = np.transpose([by_name[str(label)] for label in arms.labels])
+        spelt = list(map(label_of, arms.labels))
+        by_name = {match_label(label, spelt): value for label, value in propensity.items()}
+        if len(by_name) != count:
+            raise InputError(f"propensity must name each of the arms {listing(arms.labels)}.")
+        propensity = np.transpose([by_name[label] for label in spelt])
     chances = finite(propensity, "propensity")
     if count == 2 and chances.shape in ((), (rows,), (rows, 1)) and chances.shape != (2,):
         chances = np.column_stack([1 - chances, chances])

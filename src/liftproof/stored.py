@@ -69,6 +69,13 @@ def replacing(path: PathLike) -> Iterator[Path]:
         raise InputError(f"Cannot write {target}: {error.strerror or error}.") from error
 
 
+def keep_inputs(out: PathLike | None, *inputs: PathLike | None) -> None:
+    """Refuse an output that would replace one of the inputs."""
+    for path in filter(os.path.exists, filter(None, inputs)):
+        if out is not None and os.path.exists(out) and os.path.samefile(out, path):
+            raise InputError(f"The output {out} is also an input. Choose another name for it.")
+
+
 def write_text(path: PathLike, text: str) -> None:
     write_texts({path: text})
 

@@ -58,6 +58,11 @@ def test_json_matches_python_and_the_budget_curve_beats_its_baseline(evaluate, f
     assert 0.6 in document["budget"]["spends"]
 
 
+def test_a_bare_cost_covers_the_other_arms_as_in_analyze(evaluate, frame):
+    named = evaluate(frame, *CONTROL, *BUDGET).out
+    assert evaluate(frame, *CONTROL, *BUDGET[:-1], "2").out == named
+
+
 def test_row_order_and_file_format_change_nothing(evaluate, frame):
     clean = evaluate(frame, *CONTROL, *BUDGET).out
     assert "no targeting" in clean

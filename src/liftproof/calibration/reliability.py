@@ -1,7 +1,6 @@
 """Predicted against observed, bin by bin: for probabilities and for treatment effects."""
 
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +10,7 @@ from liftproof.calibration import rows
 from liftproof.calibration.metrics import checked, quantile_bins
 from liftproof.charts import Chart, Series
 from liftproof.errors import InputError
+from liftproof.estimate import normal_critical
 from liftproof.wording import number, text_table
 
 
@@ -56,7 +56,7 @@ def reliability(
     level: float = 0.95,
 ) -> Reliability:
     """Event rates with Wilson's intervals, in bins of `p` and of its `calibrated` form."""
-    z = _critical(level)
+    z = normal_critical(level)
     curves = []
     for label, scores in _labelled(p, calibrated):
         outcome, scores, w = checked(y, scores, sample_weight)
@@ -77,7 +77,7 @@ def effect_reliability(
     level: float = 0.95,
 ) -> Reliability:
     """Mean doubly robust `scores` with normal intervals, in bins of the predicted effect."""
-    z = _critical(level)
+    z = normal_critical(level)
     curves = []
     for label, effect in _labelled(predicted, calibrated):
         effect = rows.finite(effect, "The predicted effect")
@@ -93,12 +93,6 @@ def effect_reliability(
 
 def _labelled(before: Any, after: Any) -> list[tuple[str, Any]]:
     return [("scores", before)] if after is None else [("before", before), ("after", after)]
-
-
-def _critical(level: float) -> float:
-    if not 0 < level < 1:
-        raise InputError(f"level is {level}. Give a share between 0 and 1, such as 0.95.")
-    return NormalDist().inv_cdf((1 + level) / 2)
 
 
 def _binned(x: np.ndarray, y: np.ndarray, w: np.ndarray, n_bins: int) -> tuple[np.ndarray, ...]:

@@ -1,11 +1,11 @@
 """`liftproof calibrate`: fit a calibrator to scores and outcomes, or apply a saved one."""
 
-import os
 from typing import Any
 
 from liftproof.cli.output import FILE_DEFAULTS, FileOptions, show
 from liftproof.errors import InputError, listing
 from liftproof.progress import note
+from liftproof.stored import keep_inputs
 from liftproof.wording import number
 
 
@@ -16,7 +16,7 @@ def run(
     score: str,
     outcome: str | None = None,
     event: str | None = None,
-    weight: str | None = None,
+    weights: str | None = None,
     method: str = "beta",
     target_mean: float | None = None,
     calibrator: str | None = None,
@@ -37,7 +37,7 @@ def run(
         To fit: the column of outcomes.
     event
         The outcome that the score is the probability of. Not needed for 0/1, false/true or no/yes.
-    weight
+    weights
         The column of row weights.
     method
         beta, beta-ab, beta-a, platt, temperature, isotonic, isotonic-linear or centered-isotonic,
@@ -55,7 +55,7 @@ def run(
         Print one JSON document.
     """
     if calibrator is not None:
-        if out is None or outcome or event or weight or target_mean or method != "beta":
+        if out is None or outcome or event or weights or target_mean or method != "beta":
             raise InputError("--calibrator applies a saved fit. Give it only --score and --out.")
         return show(*_apply(reading.file(data), score, calibrator, out), json)
     if outcome is None:
@@ -68,7 +68,7 @@ def run(
     from liftproof.calibration.base import choice
 
     choice("--method", method, (*calibration.METHODS, "best"))
-    s, y, w = _read(reading.file(data), score, outcome, event, weight)
+    s, y, w = _read(reading.file(data), score, outcome, event, weights)
     methods = dict.fromkeys([*calibration.comparison.USUAL, *{method} - {"best"}])
     comparison = calibration.compare(s, y, w, methods=list(methods), seed=seed)
     method = comparison.best if method == "best" else method
@@ -85,13 +85,6 @@ def run(
         lines.append(f"Saved to {out}.")
     document = {"comparison": comparison, "method": method, "calibrator": fitted}
     show("\n".join(lines), document | {"fingerprint": fitted.fingerprint()}, json)
-
-
-def keep_inputs(out: str | None, *inputs: str | None) -> None:
-    """Refuse an output that would replace one of the inputs."""
-    for path in filter(os.path.exists, filter(None, inputs)):
-        if out is not None and os.path.exists(out) and os.path.samefile(out, path):
-            raise InputError(f"The output {out} is also an input. Choose another name for it.")
 
 
 def _read(file: Any, score: str, outcome: str, event: str | None, weight: str | None) -> Any:

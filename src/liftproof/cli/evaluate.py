@@ -2,12 +2,11 @@
 
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from liftproof.cli.output import FILE_DEFAULTS, FileOptions, names, show
+from liftproof.cli.output import FILE_DEFAULTS, FileOptions, by_arm, names, show
 from liftproof.errors import InputError
 from liftproof.progress import note
-from liftproof.stored import write_text
+from liftproof.stored import keep_inputs, write_text
 
 
 def run(
@@ -69,14 +68,15 @@ def run(
 
     if out is not None and out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out is {out}. Give a file name that ends in .html.")
+    keep_inputs(out, data)
     result = evaluate(
         reading.file(data),
         treatment=treatment,
         outcome=outcome,
-        score=_per_arm("--score", score, names) if "=" in score[0] else names(",".join(score)),
+        score=by_arm("score", score, names) if "=" in "".join(score) else names(",".join(score)),
         control=control,
         k=_top(k),
-        cost=_per_arm("--cost", cost, _price) if cost else None,
+        cost=by_arm("cost", cost),
         budget=budget,
         lower_is_better=lower_is_better,
         propensity=propensity,
@@ -89,21 +89,6 @@ def run(
     for message in result.notes:
         note(message)
     show(repr(result), result, json)
-
-
-def _per_arm(option: str, items: list[str], parse: Any) -> Any:
-    if len(items) == 1 and "=" not in items[0]:
-        return parse(items[0])
-    by_arm = {arm: parse(value) for arm, _, value in (item.rpartition("=") for item in items)}
-    if "" in by_arm or len(by_arm) < len(items):
-        raise InputError(f'Give {option} once, or once for each arm as "ARM=VALUE".')
-    return by_arm
-
-
-def _price(text: str) -> float | str:
-    with suppress(ValueError):
-        return float(text)
-    return text.strip()
 
 
 def _top(text: str) -> float:

@@ -1,6 +1,7 @@
 """What the commands share: lists in one option, file options, and the two forms of output."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -61,6 +62,24 @@ def experiment_at(data: str, reading: FileOptions, spark: str | None) -> Any:
 def names(option: str | None) -> list[str]:
     """The items of a comma-separated option."""
     return [name.strip() for name in (option or "").split(",") if name.strip()]
+
+
+def number_or_name(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text.strip()
+
+
+def by_arm(name: str, items: list[str] | None, parse: Callable[[str], Any] = number_or_name) -> Any:
+    """One value for every arm, or a mapping from ARM=VALUE items. A bare value covers the rest."""
+    settings: dict[str, Any] = {}
+    for item in items or ():
+        arm, _, text = item.rpartition("=")
+        if (arm or "*") in settings:
+            raise InputError(f"--{name.replace('_', '-')} is given twice for {arm or 'all arms'}.")
+        settings[arm or "*"] = parse(text)
+    return settings.get("*") if set(settings) <= {"*"} else settings
 
 
 def show(text: str, document: Any, json: bool) -> None:

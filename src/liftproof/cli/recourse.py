@@ -5,9 +5,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from liftproof.cli.calibrate import keep_inputs
 from liftproof.cli.output import FILE_DEFAULTS, FileOptions, names, show
 from liftproof.errors import InputError
+from liftproof.stored import keep_inputs
 
 FEWEST_BACKGROUND_ROWS = 30
 MOST_SHOWN = 20
@@ -30,7 +30,7 @@ def run(
     features: str | None = None,
     constraints: str | None = None,
     freeze: str | None = None,
-    weight: list[str] | None = None,
+    weights: list[str] | None = None,
     fractions: bool = False,
     sparsity_weight: float = 0.0,
     plans: int = 1,
@@ -76,7 +76,7 @@ def run(
         A JSON file such as [{"type": "Range", "feature": "months", "lo": 6}].
     freeze
         Columns that must not change, as a,b.
-    weight
+    weights
         How much harder a column is to change, as "amount=2". Repeat it for others.
     fractions
         Let columns of whole numbers take fractions.
@@ -116,9 +116,9 @@ def run(
     reference = read_table(typical, names(features)) if features else typical
     limits: list[Any] = [*map(recourse.Freeze, names(freeze))]
     limits += recourse.read_constraints(constraints) if constraints else []
-    weights = {name: value for name, (value,) in _named("--weight", weight, "amount=2").items()}
+    effort = {name: value for name, (value,) in _named("--weights", weights, "amount=2").items()}
     explainer = recourse.Explainer(
-        subject, reference, limits, weights=weights, whole_numbers=not fractions
+        subject, reference, limits, weights=effort, whole_numbers=not fractions
     )
     if background is None and explainer.n_background < FEWEST_BACKGROUND_ROWS:
         raise InputError(

@@ -9,9 +9,8 @@ import numpy as np
 
 from liftproof.charts import Chart, Charted, Series
 from liftproof.curves.drawing import banded
-from liftproof.curves.inputs import whole_number
 from liftproof.curves.ranking import TREATED, Experiment, Ranking, arm_means, curve_slope
-from liftproof.errors import InputError
+from liftproof.errors import InputError, check_whole
 from liftproof.estimate import Estimate
 from liftproof.stored import plain_fields
 from liftproof.wording import number, text_table
@@ -66,7 +65,7 @@ def uplift_bins(y: Any, treatment: Any, score: Any, bins: int = 10, **design: An
     """Cut the ranking into equal bins. Rows tied across an edge are shared between its sides."""
     ranking = Experiment.of(y, treatment, **design).ranked_by(score)
     rows = len(ranking.order)
-    bins = whole_number(bins, "bins", 1, min(rows, MAX_BINS))
+    bins = check_whole("bins", bins, 1, min(rows, MAX_BINS))
     edges = np.arange(bins + 1) * (rows // bins) + np.minimum(np.arange(bins + 1), rows % bins)
     spans = list(pairwise(edges.tolist()))
     counts, means, errors = map(np.array, zip(*(_bin(ranking, *s) for s in spans), strict=True))

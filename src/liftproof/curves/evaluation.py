@@ -152,7 +152,7 @@ def evaluate(
     table = read_table(data, list(kinds), kinds=kinds)
     for name in numeric:
         finite(table[name].values, f"Column {name!r}")
-    arms = _arms(table, treatment, control)
+    arms = arm_codes(table[treatment], control)
     if propensity is not None and len(arms.labels) > 2:
         raise InputError("A propensity column gives the chance of one arm. Keep two arms' rows.")
     trial = _Trial(
@@ -287,16 +287,9 @@ def _columns_in(option: Any) -> list[str]:
     return [option] if isinstance(option, str) else []
 
 
-def _arms(table: Table, treatment: str, control: Any) -> Arms:
-    levels = table[treatment].feature.levels
-    implied = [level.lower() for level in levels] in (["0", "1"], ["false", "true"], ["no", "yes"])
-    if control is not None and len(levels) > 1:
-        control = match_label(control, levels)
-    return arm_codes(table[treatment], levels[0] if control is None and implied else control)
-
-
 def _by_arm(option: Any, arms: Arms) -> dict[str, Any]:
     treatments = arms.labels[1:]
     if not isinstance(option, Mapping):
         return dict.fromkeys(treatments, option)
-    return {match_label(arm, treatments): value for arm, value in option.items()}
+    rest = dict.fromkeys(treatments, option["*"]) if "*" in option else {}
+    return rest | {match_label(arm, treatments): v for arm, v in option.items() if arm != "*"}

@@ -8,9 +8,9 @@ import numpy as np
 from numpy import uint64
 
 from liftproof.compiled import in_threads, kernel
-from liftproof.curves.inputs import cluster_codes, positive_weights, whole_number
+from liftproof.curves.inputs import cluster_codes, positive_weights
 from liftproof.curves.paired import Sample
-from liftproof.errors import InputError
+from liftproof.errors import InputError, check_whole
 from liftproof.progress import step
 
 MAX_REPLICATES = 100_000
@@ -33,7 +33,7 @@ class HalfSamples:
         cls, rows: int, weights: Any, clusters: Any, replicates: int, seed: int, n_jobs: int | None
     ) -> "HalfSamples":
         codes = cluster_codes(clusters, rows)
-        replicates = whole_number(replicates, "n_bootstrap", 0, MAX_REPLICATES)
+        replicates = check_whole("n_bootstrap", replicates, 0, MAX_REPLICATES)
         if replicates == 1:
             raise InputError("n_bootstrap is 1. Give 0 for no errors, or else 2 or more.")
         if replicates and rows < 4:
@@ -43,7 +43,7 @@ class HalfSamples:
             np.arange(rows) if codes is None else codes,
             rows if codes is None else int(codes.max()) + 1,
             replicates,
-            whole_number(seed, "random_state", 0, 2**63 - 1),
+            check_whole("random_state", seed, 0, 2**63 - 1),
             n_jobs,
         )
 

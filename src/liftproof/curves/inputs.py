@@ -1,7 +1,6 @@
 """Checks on the arrays that curves are made from."""
 
 from collections.abc import Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -53,12 +52,6 @@ def cluster_codes(clusters: Any, rows: int) -> np.ndarray | None:
     if codes.max() < 3:
         raise InputError(f"There are {codes.max() + 1} clusters. Errors need at least 4.")
     return codes
-
-
-def whole_number(value: Any, name: str, least: int, most: int) -> int:
-    if not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise InputError(f"{name} is {value!r}. Give a whole number from {least:,} to {most:,}.")
-    return int(value)
 
 
 def descending(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

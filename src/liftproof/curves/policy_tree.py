@@ -8,10 +8,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from liftproof.curves.comparison import brief
-from liftproof.curves.inputs import cluster_codes, named_matrix, positive_weights, whole_number
+from liftproof.curves.inputs import cluster_codes, named_matrix, positive_weights
 from liftproof.curves.paired import by_cluster
 from liftproof.curves.policy_search import Search, is_exhaustive
-from liftproof.errors import InputError, listing
+from liftproof.errors import InputError, check_whole, listing
 from liftproof.estimate import Estimate
 from liftproof.scores import MAX_ARMS
 from liftproof.stored import plain_fields
@@ -84,9 +84,9 @@ class PolicyTree(BaseEstimator):
 
         One column alone is the net gain from treating, and the actions are then 0 and 1.
         """
-        depth = whole_number(self.depth, "depth", 0, MAX_DEPTH)
-        whole_number(self.look_ahead, "look_ahead", 1, 2)
-        min_rows = whole_number(self.min_node_size, "min_node_size", 1, 2**62)
+        depth = check_whole("depth", self.depth, 0, MAX_DEPTH)
+        check_whole("look_ahead", self.look_ahead, 1, 2)
+        min_rows = check_whole("min_node_size", self.min_node_size, 1, 2**62)
         table = read_table(X)
         if not table.columns:
             raise InputError("X has no columns. Give the features to split on.")

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from liftproof.curves.inputs import cluster_codes, whole_number
-from liftproof.errors import InputError
+from liftproof.curves.inputs import cluster_codes
+from liftproof.errors import InputError, check_whole
 from liftproof.table import match_label, read_table
 
 Split = tuple[np.ndarray, np.ndarray]
@@ -68,7 +68,7 @@ class WithinCampaign(_Splitter):
         place = np.empty(len(stratum), np.intp)
         place[shuffled[np.argsort(stratum[shuffled], kind="stable")]] = np.arange(len(stratum))
         if validation_share is None:
-            n_splits = whole_number(n_splits, "n_splits", 2, len(stratum))
+            n_splits = check_whole("n_splits", n_splits, 2, len(stratum))
             folds = place % n_splits
         elif 0 < validation_share < 1:
             n_splits = 1

@@ -132,7 +132,7 @@ def validate(
     from sklearn.base import clone
 
     setup, scorer = _Setup.of(X, y, treatment, **design), UpliftScorer(metric, k)
-    splits = list(setup.cv.split(setup.X))
+    splits, arguments = list(setup.cv.split(setup.X)), setup.fit_arguments(estimator)
     predictions = []
     with step("Validating", len(splits)) as advance:
         for train, held in splits:
@@ -140,7 +140,7 @@ def validate(
                 raise InputError(
                     "A row is on both sides of a split. Give splits that do not overlap."
                 )
-            given = {name: values[train] for name, values in setup.fit_arguments.items()}
+            given = {name: values[train] for name, values in arguments.items()}
             model = clone(estimator).fit(setup.X[train], setup.y[train], **given, **setup.control)
             predictions.append(model.predict(setup.X[held]))
             advance(1)
@@ -180,7 +180,7 @@ def grid_search(
     from sklearn.model_selection import GridSearchCV
 
     setup = _Setup.of(X, y, treatment, **design)
-    arguments = {**setup.fit_arguments, **setup.control}
+    arguments = {**setup.fit_arguments(estimator), **setup.control}
     scorer = UpliftScorer(metric, k, setup.arms.labels[0])
     with sklearn.config_context(enable_metadata_routing=True):
         asking = sklearn.clone(estimator).set_fit_request(**dict.fromkeys(arguments, True))
@@ -234,12 +234,14 @@ class _Setup:
         codes = cluster_codes(clusters, rows)
         return cls(features, per_row(y, "y", rows), arms, chances, codes, labelled, cv)
 
-    @property
-    def fit_arguments(self) -> dict[str, np.ndarray]:
+    def fit_arguments(self, estimator: Any) -> dict[str, np.ndarray]:
         """The arguments of `fit` that have an entry per row."""
+        from sklearn.utils.validation import has_fit_parameter
+
         given = {
             "treatment": np.array(self.arms.labels)[self.arms.codes],
             "propensity": self.chances,
+            "clusters": self.clusters if has_fit_parameter(estimator, "clusters") else None,
         }
         return {name: values for name, values in given.items() if values is not None}
 

@@ -9,11 +9,11 @@ from sklearn.base import RegressorMixin
 from liftproof.effects.experiment import (
     TableEstimator,
     check_share,
-    check_whole,
     generator,
     read_features,
     read_weights,
 )
+from liftproof.errors import check_whole
 from liftproof.scores import per_row
 from liftproof.table import Feature
 from liftproof.trees.binning import Binner

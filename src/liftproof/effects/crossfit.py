@@ -11,8 +11,8 @@ from sklearn.utils.validation import has_fit_parameter
 
 from liftproof.compiled import in_threads
 from liftproof.effects.boosting import BoostedRegressor
-from liftproof.effects.experiment import Experiment, check_whole
-from liftproof.errors import InputError
+from liftproof.effects.experiment import Experiment
+from liftproof.errors import InputError, check_whole
 from liftproof.table import Feature
 
 MOST_INDICATORS = 64  # For one text column. Rarer levels have all indicators at 0.

@@ -1,16 +1,16 @@
 """The checked training rows of an effect model, and what all such models share."""
 
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from liftproof.errors import InputError
+from liftproof.errors import InputError, check_whole
 from liftproof.scores import Arms, arm_codes, per_row, propensities
-from liftproof.table import Feature, encode, read_table
+from liftproof.table import Feature, encode, group_codes, read_table
 
 MIN_ARM_ROWS = 5
 
@@ -80,16 +80,9 @@ def read_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
 def _units(clusters: Any, rows: int) -> np.ndarray:
     if clusters is None:
         return np.arange(rows)
-    ids = clusters.values if hasattr(clusters, "feature") else clusters
-    column = read_table({"clusters": ids}, kinds={"clusters": "id"})["clusters"]
-    units = np.unique(column.values, return_inverse=True)[1]
+    units = group_codes(clusters)
     per_row(units, "clusters", rows)
     return units
-
-
-def check_whole(name: str, value: Any, least: int) -> None:
-    if not isinstance(value, Integral) or value < least:
-        raise InputError(f"{name} is {value!r}. Give a whole number of {least} or more.")
 
 
 def check_share(name: str, value: Any, low: float, high: float) -> None:

@@ -13,7 +13,6 @@ from liftproof.effects.experiment import (
     Experiment,
     TableEstimator,
     check_share,
-    check_whole,
     generator,
     read_features,
 )
@@ -21,7 +20,7 @@ from liftproof.effects.forest_file import load_forest, save_forest
 from liftproof.effects.honest import Settings, grow_forest
 from liftproof.effects.local_fit import row_moments
 from liftproof.effects.summaries import Coefficients, Residuals
-from liftproof.errors import InputError
+from liftproof.errors import InputError, check_whole
 from liftproof.estimate import Estimate
 from liftproof.progress import note, step
 from liftproof.scores import per_row
