@@ -20,6 +20,7 @@ COMMANDS: tuple[str, ...] = (
     "sql",
     "size",
     "evaluate",
+    "tree",
     "calibrate",
     "recourse",
     "verify",

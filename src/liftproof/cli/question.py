@@ -11,8 +11,9 @@ from liftproof import stored
 from liftproof.cli.output import names
 from liftproof.errors import InputError
 
-_COLUMNS, _MONEY, _DESIGN, _METHOD, _WORDING = (
-    Group.create_ordered(name) for name in ("Columns", "Money", "Design", "Method", "Wording")
+_COLUMNS, _MONEY, _DESIGN, _METHOD, _STEERING, _WORDING = (
+    Group.create_ordered(name)
+    for name in ("Columns", "Money", "Design", "Method", "Steering", "Wording")
 )
 
 
@@ -87,6 +88,20 @@ class QuestionOptions:
     max_depth: Annotated[int | None, _option(_METHOD, "The deepest that the tree may grow.")] = None
     min_share: Annotated[float, _option(_METHOD, "The smallest leaf, as a share of rows.")] = 0.05
 
+    banned: Annotated[
+        str | None, _option(_STEERING, "a,b: features that cut noise but that no rule may use.")
+    ] = None
+    rules: Annotated[
+        list[str] | None,
+        _option(_STEERING, "Kinds of rule, as threshold,range. Repeat as KIND:COLUMNS@LEVELS."),
+    ] = None
+    first_split: Annotated[
+        str | None, _option(_STEERING, 'A column, or a condition such as "age < 18".')
+    ] = None
+    max_leaves: Annotated[int | None, _option(_STEERING, "The most leaves in tree and rule.")] = (
+        None
+    )
+
     labels: Annotated[
         Path | None, _option(_WORDING, "A JSON file of wording and units by column.")
     ] = None
@@ -101,7 +116,8 @@ class QuestionOptions:
             options[name] = _by_arm(name, options[name] or [])
         if self.labels:
             options["labels"] = stored.parse_json(stored.read_text(self.labels), str(self.labels))
-        return options | {"features": names(self.features)}
+        lists = {"features": names(self.features), "banned": names(self.banned)}
+        return options | lists | {"rules": read_rules(self.rules)}
 
     def command(self, name: str, data: Path) -> str:
         """The command that repeats this run. It names the file but not the user's folders."""
@@ -116,6 +132,13 @@ class QuestionOptions:
             for item in value if isinstance(value, list) else [value]:
                 words += [f"--{flag}", item.name if isinstance(item, Path) else str(item)]
         return shlex.join(words)
+
+
+def read_rules(items: list[str] | None) -> list[Any] | None:
+    """The items of --rules, with each JSON file read as a saved chain."""
+    from liftproof.trees import Chain
+
+    return items and [Chain.load(i) if i.lower().endswith(".json") else i for i in items]
 
 
 def _by_arm(name: str, items: list[str]) -> Any:

@@ -23,9 +23,11 @@ class Allocation:
 
     @classmethod
     def of(cls, question: Question, design: Design, reuse_training: bool) -> "Allocation":
+        # The family has every rule of up to two conditions, which steering may have ruled out.
+        confined = question.steered or question.max_depth in (0, 1)
         if question.method == "tree":
             shares = (1.0, 0.0, 0.0, 0.0, 0.0, 0.0)
-        elif design.mixed_clusters or design.thinned or design.rows > MOST_FAMILY_ROWS:
+        elif confined or design.mixed_clusters or design.thinned or design.rows > MOST_FAMILY_ROWS:
             shares = (0.2, 0.0, 0.0, 0.55, 0.22, 0.03)
         elif reuse_training:
             shares = ONE_SHOT_SHARES

@@ -26,6 +26,7 @@ from liftproof.study.rule_sets import (
 )
 from liftproof.study.rulebook import blanket
 from liftproof.study.source import Partition, Rows
+from liftproof.study.steering import open_columns
 from liftproof.trees.binning import Binner
 
 MOST_PAIRED = 8
@@ -52,7 +53,7 @@ class Family:
     ) -> None:
         self.appraiser, design = appraiser, appraiser.design
         measures = appraiser.measures.only("net", "above", "below", "paid")
-        axes = axes_of(grid, design.rule_columns)
+        axes = axes_of(grid, open_columns(appraiser.question, design))
         partitions: list[Partition] = [
             (blanket(design.features),),
             *((axis.tree,) for axis in axes),

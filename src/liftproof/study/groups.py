@@ -48,7 +48,11 @@ class GroupSummary:
 
 
 class GroupTree:
-    """A plan's tree, less the splits that leave under two evaluation units in an arm."""
+    """A plan's tree, less the splits that leave under two evaluation units in an arm.
+
+    Arrays have an entry for each node. The `groups` are the nodes that are `shown`: all but the
+    links of many-way splits.
+    """
 
     def __init__(self, proposal: Proposal, evaluation: Moments, appraiser: Appraiser) -> None:
         self.appraiser, tree = appraiser, proposal.tree
@@ -58,25 +62,31 @@ class GroupTree:
         self.nodes, self.tree = tree.surviving(thin), tree.collapse(thin)
         self.evaluation = evaluation.merged(below[self.nodes])
         self.training = Moments(proposal.training).merged(below[self.nodes]).sums
-        self.groups = groups_of(self.tree, appraiser.question.labels)
+        self.shown = [node for node in range(self.tree.n_nodes) if not self.tree.is_link(node)]
+        self.groups = groups_of(self.tree, self.shown, appraiser.question.labels)
+        self._by_group = (
+            evaluation.merged(below[self.nodes[self.shown]]),
+            Moments(proposal.training).merged(below[self.nodes[self.shown]]).sums,
+        )
 
     def test(self, alpha: float) -> Claims:
         """Each treated arm gets the whole hierarchy, and an equal share of `alpha`."""
         appraiser, question = self.appraiser, self.appraiser.question
+        evaluation, training = self._by_group
         gross, net = (
-            appraiser.measures.cells(self.evaluation, name, training=self.training)
+            appraiser.measures.cells(evaluation, name, training=training)
             for name in ("adjusted", "net")
         )
         stakes = Stakes(
             question.effect_stake, question.heterogeneity_stake, False, question.two_sided
         )
-        trained, roots = self.training.mean("adjusted"), []
+        trained, roots = training.mean("adjusted"), []
         for arm in range(1, len(appraiser.design.arms)):
             # Where costs vary, a claim must hold both of the effect and of the effect less cost.
             effects = effect_contrasts(gross, arm)
             variance = np.maximum(effects.variance, effect_contrasts(net, arm).variance)
             effects = replace(effects, variance=variance * (effects.variance > 0))
-            hurdles = [self._hurdles(sums, arm) for sums in (self.evaluation.sums, self.training)]
+            hurdles = [self._hurdles(sums, arm) for sums in (evaluation.sums, training)]
             roots.append(
                 interweave(
                     self.groups,
@@ -99,10 +109,10 @@ class GroupTree:
         return sums.mean("paid")[:, arm]
 
     def verdicts(self, claims: Claims) -> np.ndarray:
-        """(groups, arms): the estimated net gain where its sign is certified, and otherwise 0."""
+        """(nodes, arms): the estimated net gain where its sign is certified, and otherwise 0."""
         labels = self.appraiser.design.labels
-        position = {group.name: at for at, group in enumerate(self.groups)}
-        verdicts = np.zeros((len(self.groups), len(labels)))
+        position = {group.name: at for at, group in zip(self.shown, self.groups, strict=True)}
+        verdicts = np.zeros((self.tree.n_nodes, len(labels)))
         for claim in claims:
             if claim.kind == "effect" and claim.rejected and claim.alternative != "two-sided":
                 net = (claim.estimate or 0) - claim.threshold
@@ -157,16 +167,17 @@ class GroupTree:
                 costs=tuple((question.value * sums.mean("paid")[at]).tolist()),
                 training_effects=tuple((trained[at] - trained[at, 0]).tolist()),
             )
-            for at, group in enumerate(self.groups)
+            for at, group in zip(self.shown, self.groups, strict=True)
         )
 
 
-def groups_of(tree: FlatTree, labels: Labels | None) -> list[Group]:
+def groups_of(tree: FlatTree, shown: list[int], labels: Labels | None) -> list[Group]:
+    position = {node: at for at, node in enumerate(shown)}
     return [
         Group(
             tree.describe(node, labels),
-            () if tree.is_leaf(node) else (int(tree.left[node]), int(tree.right[node])),
-            int(tree.depth[node]),
+            tuple(position[child] for child in tree.children(node)),
+            int(tree.level[node]),
         )
-        for node in range(tree.n_nodes)
+        for node in shown
     ]

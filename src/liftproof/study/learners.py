@@ -1,11 +1,13 @@
 """The effect model: predicted effects on training rows, or a tree that the user brings."""
 
 import inspect
+from dataclasses import is_dataclass
 from typing import Any
 
 import numpy as np
 
 from liftproof.errors import InputError, listing, suggestion
+from liftproof.study.question import STEERABLE
 from liftproof.study.source import Design, Rows
 from liftproof.table.columns import Column, Table
 from liftproof.table.reading import encode
@@ -43,10 +45,16 @@ def describe(learner: Any) -> str | None:
     """A learner in words that do not change from run to run."""
     if learner is None or isinstance(learner, str):
         return learner
+    if inspect.isfunction(learner):
+        return learner.__name__
+    if is_dataclass(learner) and type(learner).__module__.startswith("liftproof.trees."):
+        return repr(learner)
+    kinds = [kind.__name__ for kind in type(learner).__mro__]
+    name = next((kind for kind in kinds if kind in STEERABLE), kinds[0])
     settings = learner.get_params(deep=False) if hasattr(learner, "get_params") else {}
     plain = (bool, int, float, str, tuple, list, dict, type(None))
     shown = {k: v if isinstance(v, plain) else describe(v) for k, v in settings.items()}
-    return f"{type(learner).__name__}({', '.join(f'{k}={v}' for k, v in sorted(shown.items()))})"
+    return f"{name}({', '.join(f'{k}={v}' for k, v in sorted(shown.items()))})"
 
 
 def use_learner(
@@ -57,7 +65,7 @@ def use_learner(
     A fit is trusted only where the user's own split says which rows it saw.
     """
     table = Table(tuple(map(Column, design.features, sample.X.T.copy())))
-    if trust_fit and _is_fitted(learner):
+    if trust_fit and is_fitted(learner):
         model, turned = learner, sign
     else:
         model, turned = _fitted(_fresh(learner, seed), table, sample, design), 1
@@ -72,7 +80,7 @@ def use_learner(
     return turned * effects
 
 
-def _is_fitted(learner: Any) -> bool:
+def is_fitted(learner: Any) -> bool:
     if isinstance(learner, str):
         return False
     if hasattr(learner, "__sklearn_is_fitted__"):
@@ -94,7 +102,7 @@ def _fresh(learner: Any, seed: int) -> Any:
             "learner must be a model with fit and predict, such as a scikit-learn regressor. "
             "One that cannot be refitted needs split= to say which rows it has seen."
         )
-    if not hasattr(learner, "get_params") and _is_fitted(learner):
+    if not hasattr(learner, "get_params") and is_fitted(learner):
         raise InputError(
             "This learner is already fitted and has no get_params by which to start afresh, so it "
             "may have seen evaluation rows. Pass it unfitted, or give split=."

@@ -82,23 +82,29 @@ class Plan:
         )
         return [
             (
-                int(tree.depth[at]),
+                int(tree.level[at]),
                 edge_words(tree, at, labels),
                 float(shares[at]),
                 (means[at, 1:] - means[at, 0]).tolist(),
             )
             for at in tree.subtree(0)
+            if not tree.is_link(at)
         ]
 
     def rule_sentences(self) -> list[str]:
         names, labels = self.arm_names(), self.question.labels
         return [" ".join(rule_sentences(rule.tree, names, labels)) for rule in self.rules]
 
-    def certify(self, data: Any, *, out: PathLike | None = None, what_if: bool = False) -> "Study":
-        """Test the plan once: on the rows that it has not seen, or on all of a new experiment."""
+    def certify(
+        self, data: Any, *, out: PathLike | None = None, what_if: bool = False, new: bool = False
+    ) -> "Study":
+        """Test the plan once: on the rows that it has not seen, or on all of a new experiment.
+
+        `new` vouches for a new experiment whose rows cannot be told from the old ones.
+        """
         from liftproof.study.api import certify
 
-        return certify(self, data, out=out, what_if=what_if)
+        return certify(self, data, out=out, what_if=what_if, new=new)
 
     def save(self, folder: PathLike) -> Path:
         from liftproof.study.folder import save_plan

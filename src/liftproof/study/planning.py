@@ -9,7 +9,7 @@ import numpy as np
 from liftproof.errors import InputError, listing
 from liftproof.study.adjustment import Adjustment, fit_adjustment
 from liftproof.study.identity import Sketch
-from liftproof.study.learners import boosted_effects, use_learner
+from liftproof.study.learners import boosted_effects, is_fitted, use_learner
 from liftproof.study.measures import Measures
 from liftproof.study.plan import Plan, Proposal
 from liftproof.study.proposals import (
@@ -17,12 +17,14 @@ from liftproof.study.proposals import (
     MIN_UNITS,
     candidate_rules,
     event_counts,
+    priced_gains,
     pruned_rules,
     without_thin_splits,
 )
 from liftproof.study.question import Question
 from liftproof.study.rulebook import blanket, by_leaf, rebuilt
 from liftproof.study.source import Design, Rows
+from liftproof.study.steering import leaf_effects, open_columns, steered_learner
 from liftproof.study.tally import RowTally
 from liftproof.trees.binning import Binner
 from liftproof.trees.flat import FlatTree
@@ -50,16 +52,23 @@ def make_plan(
     if question.adjust:
         adjustment, predicted = fit_adjustment(sample, binner, codes)
     measures = _measures(question, design, sample, adjustment)
+    measures = _guarding_residual(measures, sample.y - sum(predicted))
 
     def enough(tree: FlatTree) -> np.ndarray:
         cell = by_leaf(tree).predict(sample.X).astype(np.intp)
         counts = event_counts(sample, measures.pivot, measures.binary, cell, len(tree.leaves))
+        if measures.step is not None:
+            # The score test stays valid when an arm has no events at all, if the others have many.
+            short = counts[..., 1:].sum(0) < 1
+            counts[..., 1:] = np.where(
+                short, counts[..., 1:].sum(1, keepdims=True) / 4, counts[..., 1:]
+            )
         return counts[:, measures.testable, : None if measures.guarded else 1]
 
     root = blanket(design.features)
     measures = replace(measures, testable=tuple((enough(root)[0] >= 1).all(1).tolist()))
     tree, rules = root, list[FlatTree]()
-    if design.rule_columns and measures.testable[0] and any(measures.testable[1:]):
+    if open_columns(question, design) and measures.testable[0] and any(measures.testable[1:]):
         # Leaves are made large enough to expect twice the floor of events in every arm.
         share = max(question.min_share, min(1, 2 / enough(root).min()))
         learning = _Learning(
@@ -74,7 +83,7 @@ def make_plan(
     proposals = [
         Proposal(t, moments.sums) for t, moments in zip((tree, *rules), tallies, strict=True)
     ]
-    notes = _notes(design, measures)
+    notes = _notes(question, design, measures)
     plan = Plan(
         question,
         design,
@@ -112,15 +121,41 @@ def check_sample(question: Question, design: Design, sample: Rows) -> None:
 def _measures(question: Question, design: Design, sample: Rows, adjustment: Adjustment) -> Measures:
     low, high = float(sample.y.min()), float(sample.y.max())
     binary = low < high and bool(((sample.y == low) | (sample.y == high)).all())
-    step = high - low if binary and design.simple else None
+    vouchers = not all(price.known for price in design.prices)
+    step = high - low if binary and design.simple and not vouchers else None
     pivot = low if step else float(np.partition(sample.y, len(sample) // 2)[len(sample) // 2])
-    squares = ((sample.y - sample.y.mean()) / (high - low or 1)) ** 2
-    kurtosis = float((squares**2).mean() / squares.mean() ** 2) if low < high else 1.0
+    kurtosis = _kurtosis(sample.y)
     guarded, every_arm = question.test == "guarded", (True,) * len(design.arms)
     is_rate = binary and (low, high) in ((0, 1), (-1, 0))
     return Measures(
-        pivot, binary, step, is_rate, kurtosis, guarded, design.clustered, every_arm, adjustment
+        pivot,
+        binary,
+        step,
+        is_rate,
+        kurtosis,
+        guarded,
+        design.clustered,
+        every_arm,
+        adjustment,
+        vouchers,
     )
+
+
+def _guarding_residual(measures: Measures, residual: np.ndarray) -> Measures:
+    """Rare purchases on top of a predictable baseline show only once that is taken out."""
+    kurtosis = _kurtosis(residual)
+    if kurtosis < max(1.5 * measures.kurtosis, 6):
+        return measures
+    return replace(
+        measures, step=None, kurtosis=kurtosis, residual_pivot=float(np.median(residual))
+    )
+
+
+def _kurtosis(values: np.ndarray) -> float:
+    if not (width := np.ptp(values)):
+        return 1.0
+    squares = ((values - values.mean()) / width) ** 2
+    return float((squares**2).mean() / squares.mean() ** 2)
 
 
 class _Learning:
@@ -137,13 +172,34 @@ class _Learning:
     ) -> None:
         self.question, self.design, self.sample, self.min_leaf = question, design, sample, min_leaf
         self.binner, self.codes, self.X = binner, codes, sample.X
-        if len(columns := design.rule_columns) < len(design.features):
+        if len(columns := open_columns(question, design)) < len(design.features):
             self.X = np.ascontiguousarray(sample.X[:, columns])
             self.binner = Binner.fit(self.X, [design.features[j] for j in columns], readable=True)
             self.codes = self.binner.transform(self.X)
 
     def trees(self, learner: Any, residual: np.ndarray) -> tuple[FlatTree, list[FlatTree]]:
         """The tree of groups, and the candidate rules."""
+        grow = self._steered if self.question.steered else self._distilled
+        tree, *rules = (rebuilt(found, self.design.features) for found in grow(learner, residual))
+        return tree, rules if self.question.method == "rules" else []
+
+    @property
+    def _budget(self) -> float | None:
+        question = self.question
+        return None if question.budget is None else question.budget / question.value
+
+    def _steered(self, learner: Any, residual: np.ndarray) -> list[FlatTree]:
+        question, design, sample, cost = self.question, self.design, self.sample, self._costs()
+        trust_fit = question.split is not None and learner is not None and is_fitted(learner)
+        rows = replace(sample, y=residual - sample.paid) if learner is None else sample
+        if not trust_fit:
+            learner = steered_learner(question, design, learner, self.min_leaf)
+        given: Any = use_learner(learner, rows, design, question.sign, question.seed, trust_fit)
+        tree = self._accepted(given)
+        gains = priced_gains(leaf_effects(tree, sample, residual) - cost, cost, self._budget)
+        return [tree, *pruned_rules(tree, sample.X, gains)]
+
+    def _distilled(self, learner: Any, residual: np.ndarray) -> list[FlatTree]:
         question, sample, cost = self.question, self.sample, self._costs()
         given: Any = None
         if learner is not None:
@@ -161,12 +217,10 @@ class _Learning:
         else:
             depth = question.max_depth
             tree = grow_tree(self.binner, self.codes, net, max_depth=depth, min_leaf=self.min_leaf)
-            budget = None if question.budget is None else question.budget / question.value
             rules = candidate_rules(
-                self.binner, self.codes, self.X, net, cost, budget, self.min_leaf, depth
+                self.binner, self.codes, self.X, net, cost, self._budget, self.min_leaf, depth
             )
-        tree, *rules = (rebuilt(found, self.design.features) for found in (tree, *rules))
-        return tree, rules if question.method == "rules" else []
+        return [tree, *rules]
 
     def _costs(self) -> np.ndarray:
         """Each row's expected cost under each treated arm. Only its own arm's was seen."""
@@ -184,8 +238,9 @@ class _Learning:
         allowed = {feature.name: feature for feature in self.binner.features}
         if barred := [name for name in tree.columns_used if name not in allowed]:
             raise InputError(
-                f"The tree splits on {listing(barred)}. It may use only the features, and where "
-                "clusters are treated whole, only those that are the same throughout a cluster."
+                f"The tree splits on {listing(barred)}. It may use only features that are not "
+                "banned, and where clusters are treated whole, only those that are the same "
+                "throughout a cluster."
             )
         if tree.n_nodes > _MOST_GROUPS:
             raise InputError(
@@ -195,8 +250,15 @@ class _Learning:
         return rebuilt(tree, self.design.features)
 
 
-def _notes(design: Design, measures: Measures) -> tuple[str, ...]:
+def _notes(question: Question, design: Design, measures: Measures) -> tuple[str, ...]:
     notes = []
+    if question.steered:
+        notes.append(
+            "The tree was steered, so the only rules tested are those cut from it and the blanket "
+            "rules."
+        )
+    if question.banned:
+        notes.append(f"No group or rule uses {listing(question.banned)}, as asked.")
     if design.whole_clusters and design.varying:
         notes.append(
             f"A cluster gets one action, so rules do not use {listing(design.varying)}, which "

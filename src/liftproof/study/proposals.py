@@ -38,7 +38,10 @@ def event_counts(
 
 
 def without_thin_splits(tree: FlatTree, enough: np.ndarray) -> FlatTree:
-    """Undo each split that leaves a child short. `enough` is (leaves, ...), 1 being the floor."""
+    """Undo each split that leaves a child short. `enough` is (leaves, ...), 1 being the floor.
+
+    The children of a many-way split come largest first, so a short one joins those after it.
+    """
     by_node = np.tensordot(leaves_below(tree).astype(float), enough, 1).reshape(tree.n_nodes, -1)
     thin = np.flatnonzero((by_node[1:] < 1 - 1e-9).any(1)) + 1
     return tree.collapse(tree.parent[thin]) if thin.size else tree
@@ -55,7 +58,7 @@ def candidate_rules(
     max_depth: int | None,
 ) -> list[FlatTree]:
     """Short rules that follow `net`, the (rows, treated arms) predicted gains after `cost`."""
-    gains = np.column_stack([np.zeros(len(net)), net - _price_of_money(net, cost, budget) * cost])
+    gains = priced_gains(net, cost, budget)
     regret = gains - gains.max(1, keepdims=True)
     scale = -regret.mean()
     if not scale > 0:
@@ -64,6 +67,11 @@ def candidate_rules(
     depth = _RULE_DEPTH if max_depth is None else min(max_depth, _RULE_DEPTH)
     tree = grow_tree(binner, codes, regret.clip(-2 * scale), max_depth=depth, min_leaf=min_leaf)
     return pruned_rules(tree, X, gains)
+
+
+def priced_gains(net: np.ndarray, cost: np.ndarray, budget: float | None) -> np.ndarray:
+    """Each row's gain from each action, the control first, at the price that a budget sets."""
+    return np.column_stack([np.zeros(len(net)), net - _price_of_money(net, cost, budget) * cost])
 
 
 def pruned_rules(tree: FlatTree, X: np.ndarray, gains: np.ndarray) -> list[FlatTree]:

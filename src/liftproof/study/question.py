@@ -1,16 +1,18 @@
 """Everything that the analyst decides before outcomes are read."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
 from liftproof.errors import InputError, listing, suggestion
 from liftproof.stored import plain, plain_fields
 from liftproof.table.labels import fold_name, label_of
+from liftproof.trees.readable.steering import as_names, first_split_of, rules_of
 from liftproof.trees.rules import Labels, check_labels
 
 PRESENTATION = ("labels", "currency", "population")
+STEERABLE = ("UpliftTree", "ReadableTreeClassifier", "ReadableTreeRegressor")
 _CHOICES = {
     "cost_per": ("row", "cluster"),
     "missing": ("refuse", "drop", "zero"),
@@ -44,6 +46,7 @@ class Question:
     shares: Mapping[str, float] | None = None
     split: str | None = None
     missing: str = "refuse"
+    earlier_arms: Sequence[str] | None = None  # in a confirmation: arms that costs may still name
 
     alpha: float = 0.05
     seed: int = 0
@@ -53,6 +56,10 @@ class Question:
     adjust: bool = True
     max_depth: int | None = None
     min_share: float = 0.05
+    max_leaves: int | None = None
+    rules: Any = None
+    first_split: Any = None
+    banned: tuple[str, ...] = ()
     effect_stake: float = 0.5
     heterogeneity_stake: float = 0.5
     two_sided: bool = False
@@ -75,6 +82,10 @@ class Question:
         features = (features,) if isinstance(features, str) else tuple(map(str, features))
         if not isinstance(given.get("labels", {}), Mapping):
             raise InputError("labels must map each column's name to its wording.")
+        banned = _among_features(given.pop("banned", ()), features)
+        for name, read in (("rules", rules_of), ("first_split", first_split_of)):
+            if name in given:
+                given[name] = read(given[name])
         for name, value in given.items():
             if name in _PER_ARM and isinstance(value, Mapping):
                 value = {label_of(arm): item for arm, item in value.items()}
@@ -82,7 +93,7 @@ class Question:
                 given[name] = plain(value)
             except TypeError as error:
                 raise InputError(f"{name} is of a kind that it cannot take: {error}.") from None
-        return cls(features=tuple(dict.fromkeys(features)), **given)
+        return cls(features=tuple(dict.fromkeys(features)), banned=banned, **given)
 
     def __post_init__(self) -> None:
         self._check_columns()
@@ -96,7 +107,15 @@ class Question:
             "A budget needs a cost: say what a treatment costs.": (
                 self.budget is not None and not has_cost
             ),
+            "cost_on_purchase falls due when the outcome is above 0, so it cannot go with "
+            "lower_is_better. Give the wanted event, such as staying, as the outcome.": (
+                self.lower_is_better and self.cost_on_purchase != 0
+            ),
             "Give propensity or strata, not both.": self.propensity and self.strata,
+            "rules, first_split and max_leaves grow a tree of their own. Leave out the learner, "
+            "or give them to it, as in learner=UpliftTree(max_leaves=4).": (
+                self.learner and self._steers_by_option
+            ),
             "cost_per='cluster' needs the cluster column.": (
                 self.cost_per == "cluster" and not self.unit
             ),
@@ -131,6 +150,7 @@ class Question:
             "heterogeneity_stake": (lambda x: 0 <= x <= 1, "a share from 0 to 1"),
             "seed": (lambda x: isinstance(x, int) and x >= 0, "a whole number, 0 or more"),
             "max_depth": (lambda x: isinstance(x, int) and x >= 0, "a whole number"),
+            "max_leaves": (lambda x: isinstance(x, int) and 1 <= x <= 512, "a count up to 512"),
             "population": (lambda x: 1 <= x < math.inf, "a number of rows, 1 or more"),
         }
         for name, (allowed, remedy) in ranges.items():
@@ -144,6 +164,15 @@ class Question:
         return self.cluster or self.id
 
     @property
+    def steered(self) -> bool:
+        """Whether a person has shaped the tree, so that no rule from outside it may be offered."""
+        return self._steers_by_option or (self.learner or "").partition("(")[0] in STEERABLE
+
+    @property
+    def _steers_by_option(self) -> bool:
+        return any(given is not None for given in (self.rules, self.first_split, self.max_leaves))
+
+    @property
     def sign(self) -> int:
         """What the outcome is multiplied by, so that more is better."""
         return -1 if self.lower_is_better else 1
@@ -155,3 +184,13 @@ class Question:
 
     def to_dict(self) -> dict[str, Any]:
         return plain_fields(self)
+
+
+def _among_features(names: Any, features: tuple[str, ...]) -> tuple[str, ...]:
+    known = {fold_name(name): name for name in features}
+    for name in map(str, as_names(names)):
+        if fold_name(name) not in known:
+            raise InputError(
+                f"banned names {name!r}, which is no feature. {suggestion(name, features)}"
+            )
+    return tuple(sorted({known[fold_name(str(name))] for name in as_names(names)}))

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from liftproof.table.columns import Feature
-from liftproof.trees.flat import Branch, FlatTree, Leaf
-from liftproof.trees.rules import Labels, merge, word_all
+from liftproof.trees.flat import FlatTree, Leaf
+from liftproof.trees.readable.reading import branch_words
+from liftproof.trees.rules import Labels, merge
 from liftproof.wording import number
 
 
@@ -16,14 +17,7 @@ def rebuilt(tree: FlatTree, features: Sequence[Feature]) -> FlatTree:
     """The same tree over another list of columns, matched by name."""
     if tree.features == tuple(features):
         return tree
-    nodes: dict[int, Any] = {}
-    for node in reversed(range(tree.n_nodes)):
-        if tree.is_leaf(node):
-            nodes[node] = Leaf(tree.value[node])
-        else:
-            sides = nodes.pop(int(tree.left[node])), nodes.pop(int(tree.right[node]))
-            nodes[node] = Branch(tree.split(node), *sides, tree.value[node])
-    return replace(FlatTree.build(features, nodes[0], tree.incomplete), binary=tree.binary)
+    return FlatTree.build(features, tree.nested(), tree.incomplete, tree.binary)
 
 
 def blanket(features: Sequence[Feature], action: int = 0) -> FlatTree:
@@ -54,8 +48,7 @@ def actions_used(tree: FlatTree) -> list[int]:
 
 def edge_words(tree: FlatTree, node: int, labels: Labels | None) -> str:
     """What sets a node apart within its parent."""
-    quiet = set(tree.columns_used) - set(tree.incomplete)
-    return word_all([tree._as_trained(tree.edge(node))] if node else [], labels, quiet)
+    return branch_words(tree, node, labels)
 
 
 def who_gets(tree: FlatTree, action: int, labels: Labels | None) -> str:
@@ -64,7 +57,6 @@ def who_gets(tree: FlatTree, action: int, labels: Labels | None) -> str:
     def gets(node: int) -> bool:
         return tree.is_leaf(node) and tree.value[node, 0] == action
 
-    quiet = set(tree.columns_used) - set(tree.incomplete)
     groups = []
     for leaf in filter(gets, tree.subtree(0)):
         # A test can go unsaid if the rows that fail it get the same action straight away.
@@ -73,7 +65,7 @@ def who_gets(tree: FlatTree, action: int, labels: Labels | None) -> str:
             for step in tree.path(leaf)[1:]
             if not gets(int(tree.left[tree.parent[step]] + tree.right[tree.parent[step]] - step))
         ]
-        groups.append(word_all(map(tree._as_trained, merge(map(tree.edge, steps))), labels, quiet))
+        groups.append(tree.say(merge(map(tree.edge, steps)), labels))
     groups.sort(key=len)
     compound = [len(groups) > 1 and (" and " in group or " or " in group) for group in groups]
     return " or ".join(f"({g})" if c else g for g, c in zip(groups, compound, strict=True))

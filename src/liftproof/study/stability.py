@@ -26,7 +26,8 @@ class SplitStability:
 
 
 def split_stability(rule: FlatTree, plan: Plan, sample: Rows) -> tuple[SplitStability, ...]:
-    inner = np.flatnonzero(rule.left >= 0)
+    # The regrown trees have plain splits only, so they say nothing of a derived one.
+    inner = np.flatnonzero((rule.left >= 0) & (rule.feature < len(rule.features)))
     if not inner.size:
         return ()
     sample = sample.take(np.arange(min(len(sample), _MOST_ROWS)))

@@ -16,7 +16,7 @@ def compound_condition(condition: Any, dialect: str, coded: "sql.Columns | None"
     """Like `condition_expression`: true where `condition` holds, and false or NULL elsewhere."""
     column = condition.feature
     if isinstance(column, Formula):
-        value = _formula(column.term, coded or {})
+        value = _formula(column.term, dialect, coded or {})
         gaps = exp.Is(this=value.copy(), expression=exp.Null()), sql._is_nan(value.copy(), dialect)
         missing, test = exp.or_(*gaps), sql._in_interval(value, condition, True)
         return exp.or_(missing, test) if condition.missing else exp.and_(exp.not_(missing), test)
@@ -28,12 +28,14 @@ def compound_condition(condition: Any, dialect: str, coded: "sql.Columns | None"
     return exp.or_(*(sql.condition_expression(piece, dialect, coded) for piece in pieces))
 
 
-def _formula(term: Term, coded: "sql.Columns") -> Any:
+def _formula(term: Term, dialect: str, coded: "sql.Columns") -> Any:
     if isinstance(term, str):
-        return exp.paren(coded[term]) if term in coded else sql._typed_column(Feature(term))
+        return (
+            exp.paren(coded[term]) if term in coded else sql._typed_column(Feature(term), dialect)
+        )
     if not isinstance(term, tuple):
         return sql.literal(term)
-    a, *rest = (_formula(part, coded) for part in term[1:])
+    a, *rest = (_formula(part, dialect, coded) for part in term[1:])
     if term[0] == "abs":
         return exp.Abs(this=a)
     if term[0] == "/":

@@ -13,7 +13,7 @@ from xgboost import XGBClassifier, XGBRegressor
 
 from liftproof import InputError
 from liftproof.table import Feature
-from liftproof.trees import Branch, FlatTree, Leaf, Split, from_model
+from liftproof.trees import ReadableTreeClassifier, from_model
 from liftproof.trees.importers import flat_tree
 
 LGB = {"n_estimators": 12, "verbose": -1, "min_data_per_group": 5, "n_jobs": 1}
@@ -170,12 +170,7 @@ def test_flat_tree_keeps_the_node_numbers():
 
 
 def test_our_trees_on_plain_columns_only():
-    def fitted(column):
-        features = [Feature("a - b"), Feature("a"), Feature("b")]
-        tree = FlatTree.build(features, Branch(Split(column, 0), Leaf([1, 0]), Leaf([0.2, 0.8])))
-        state = {"tree_": tree, "classes_": [0, 1], "feature_names_in_": np.array(["a", "b"])}
-        return type("Readable", (), {"__module__": "liftproof.trees", **state})()
-
-    assert list(from_model(fitted("b")).probability({"a": [1, 1], "b": [0, 1]})) == [0, 0.8]
-    with pytest.raises(InputError, match="derived columns 'a - b'"):
-        from_model(fitted("a - b"))
+    X, y = {"a": [1, 1, 2, 2] * 9, "b": [0, 3, 0, 3] * 9}, [0, 1, 0, 1] * 9
+    assert list(from_model(ReadableTreeClassifier().fit(X, y)).probability(X)) == y
+    with pytest.raises(InputError, match="derived column 'a < b'"):
+        from_model(ReadableTreeClassifier(rules="compare").fit(X, y))

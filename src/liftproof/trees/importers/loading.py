@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import replace
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -63,24 +62,16 @@ def _ours(model: Any) -> TreeModel | None:
     name, trees = type(model).__name__, getattr(model, "tree_", model)
     if not isinstance(trees, FlatTree | Ensemble):
         return None
-    trees = _on_plain_columns(trees, getattr(model, "feature_names_in_", None), name)
     classes = len(getattr(model, "classes_", ()))
     if trees.value.shape[1] != (2 if classes else 1):
         raise unsupported(f"A {name} with several outputs", "Fit one outcome or two classes.")
     if isinstance(trees, FlatTree):
         trees = Ensemble.of([trees.with_values(trees.value[:, -1])])
-    return TreeModel(trees, name, "probability" if classes else "identity")
-
-
-def _on_plain_columns(trees: Any, inputs: Any, name: str) -> Any:
-    """The trees without the columns that their model derives from its `inputs`."""
-    plain = np.array([inputs is None or f.name in inputs for f in trees.features], bool)
-    if derived := [c for c in trees.columns_used if inputs is not None and c not in inputs]:
-        what = f"A {name} that splits on the derived columns {listing(derived)}"
-        raise unsupported(what, "Refit it with rules on single columns.")
-    position = np.append(plain.cumsum() - 1, -1)
-    features = tuple(compress(trees.features, plain))
-    return replace(trees, features=features, feature=position[trees.feature])
+    # A tree that sends missing values down every branch predicts otherwise than its flat form.
+    one_path = getattr(model, "missing", None) != "every"
+    return TreeModel(
+        trees, name, "probability" if classes else "identity", accepts_missing=one_path
+    )
 
 
 def _with_names(model: TreeModel, data: Any) -> TreeModel:

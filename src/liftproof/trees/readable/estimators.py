@@ -67,6 +67,7 @@ class ReadableTree(FittedTree):
         self, X: Any, y: Any, sample_weight: Any
     ) -> tuple[np.ndarray, tuple[Feature, ...], np.ndarray, np.ndarray]:
         """The matrix, its columns, y and the weights."""
+        vars(self).pop("tree_", None)  # A fit that fails must not leave the old tree half replaced.
         if y is None:
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
@@ -118,7 +119,8 @@ class ReadableTree(FittedTree):
             raise InputError(
                 f"The first split {self.first_split!r} cannot be made: it must leave enough rows "
                 f"on each side (here {self.min_samples_leaf:,}, or that many of each arm) within "
-                "max_depth and max_leaves. Choose another, or relax those limits."
+                "max_depth and max_leaves. Choose another, or relax those limits (in analyze, "
+                "min_share)."
             )
         tree = flattened(root, menu)
         sums = tree.value.T
@@ -171,10 +173,11 @@ class ReadableTreeClassifier(ClassifierMixin, ReadableTree):
     def _decisions(self, values: np.ndarray) -> np.ndarray:
         return self.classes_[values.argmax(1)]
 
-    def _worded(self, value: np.ndarray) -> tuple[str, str]:
+    def _worded(self, value: np.ndarray) -> tuple[str, tuple[str, ...]]:
         order = [k for k in np.argsort(-value, kind="stable")[:3] if value[k] > 0]
         shares = [f"{self._named(self.classes_[k])}: {percent(value[k])}" for k in order]
-        return self._named(self.classes_[order[0]]), ", ".join(shares)
+        best = self._named(self.classes_[order[0]])
+        return f"class {best}" if best.lstrip("-").isdigit() else best, tuple(shares)
 
     def _tints(self) -> Iterable[tuple[int, float]]:
         shares, even = self.tree_.value, 1 / max(len(self.classes_), 2)
@@ -197,8 +200,8 @@ class ReadableTreeRegressor(RegressorMixin, ReadableTree):
     def _decisions(self, values: np.ndarray) -> np.ndarray:
         return values[:, 0]
 
-    def _worded(self, value: np.ndarray) -> tuple[str, str]:
-        return number(value[0], 4), ""
+    def _worded(self, value: np.ndarray) -> tuple[str, tuple[str, ...]]:
+        return number(value[0], 4), ()
 
     def _tints(self) -> Iterable[tuple[int, float]]:
         gaps = self.tree_.value[:, 0] - self.tree_.value[0, 0]
@@ -306,13 +309,13 @@ class UpliftTree(ReadableTree):
             self._net(values).argmax(1)
         ]
 
-    def _worded(self, value: np.ndarray) -> tuple[str, str]:
+    def _worded(self, value: np.ndarray) -> tuple[str, tuple[str, ...]]:
         effects = [f"{'+' * bool(effect > 0)}{number(effect)}" for effect in value]
         best = self._decisions(value[None]).tolist()[0]
         if len(effects) == 1 and not isinstance(best, str) and not self.outcome_names:
-            return "do not treat" if best == self.control_ else "treat", f"effect {effects[0]}"
+            return "do not treat" if best == self.control_ else "treat", (f"effect {effects[0]}",)
         pairs = zip(map(self._named, self.arms_), effects, strict=True)
-        return self._named(best), ", ".join(f"{name}: {effect}" for name, effect in pairs)
+        return self._named(best), tuple(f"{name}: {effect}" for name, effect in pairs)
 
     def _tints(self) -> Iterable[tuple[int, float]]:
         net = self._net(self.tree_.value)

@@ -22,11 +22,11 @@ from liftproof.trees.readable.reading import (
     Path,
     branch_words,
     explained_step,
+    in_full,
     outline,
     ways_down,
 )
 from liftproof.trees.rules import Labels
-from liftproof.wording import printable
 
 SCHEMA, VERSION = "readable-tree", 1
 ROWS, WEIGHT, SCORE, GAIN = range(4)
@@ -45,8 +45,8 @@ class FittedTree(BaseEstimator):
         """What each row of values decides: a class, a number or an arm."""
         raise NotImplementedError
 
-    def _worded(self, value: np.ndarray) -> tuple[str, str]:
-        """A value's verdict and its detail."""
+    def _worded(self, value: np.ndarray) -> tuple[str, tuple[str, ...]]:
+        """A value's verdict and its details."""
         raise NotImplementedError
 
     def _tints(self) -> Iterable[tuple[int, float]]:
@@ -57,6 +57,9 @@ class FittedTree(BaseEstimator):
         self.n_features_in_ = len(tree.features)
         self.feature_names_in_ = np.array([feature.name for feature in tree.features], object)
         return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "tree_")
 
     @property
     def _tree(self) -> FlatTree:
@@ -180,19 +183,23 @@ class FittedTree(BaseEstimator):
             if not nodes[at].children:
                 paths.append(Path(steps[at], nodes[at], mass[at]))
         value = self._values(matrix)
-        verdict, detail = self._worded(value[0])
+        verdict, details = self._worded(value[0])
         return Explanation(
             self._decisions(value).tolist()[0],
-            f"{verdict} ({detail})" if detail and len(paths) > 1 else verdict,
+            in_full(verdict, details) if len(paths) > 1 else verdict,
             tuple(sorted(paths, key=lambda path: -path.weight)),
         )
 
     def to_text(self) -> str:
-        """One line per node, and then where the values go that training never met."""
-        notes = self._tree.missing_notes(self.labels)
+        """One line per node. A star marks where missing values go, if training met none."""
+        nodes, tree = self.nodes, self._tree
         if self.missing == "every":
-            notes = ("In predictions, a missing value follows every branch of a split.",)
-        return "\n".join([outline(self.nodes), *[""] * bool(notes), *map(printable, notes)])
+            return f"{outline(nodes, ())}\n\nIn predictions, a missing value follows every branch."
+        steps = {at: tree.step(at)[0] for at in nodes if at}
+        starred = [
+            at for at, s in steps.items() if s.missing and s.feature.name not in tree.incomplete
+        ]
+        return outline(nodes, starred) + "\n\n* A missing value takes this branch." * bool(starred)
 
     def to_svg(self, row: Any = None) -> str:
         """The picture, with the path of any `row` marked."""

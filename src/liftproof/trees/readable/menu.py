@@ -37,6 +37,11 @@ class Entry:
         return self.rule.min_level <= level and (last is None or level <= last)
 
 
+def search_charge(tries: Any) -> Any:
+    """The chi-square that the best of so many tries finds in noise, and a margin on top."""
+    return 2 * np.log(np.maximum(tries, 1)) + 4
+
+
 class Menu:
     """`binner` and `codes` cover the plain columns and then every derived one on offer."""
 
@@ -79,7 +84,7 @@ class Menu:
             found, charge = [rule.kind.bound({f.name: f for f in self.features})], 0.0
         else:
             found = self._formulas(rule, allowed)
-            charge = 2 * math.log(max(len(found), 1)) + 2
+            charge = search_charge(len(found))
         names = {self.features[j].name for j in barred}
         found = [column for column in found if names.isdisjoint(column.inputs)]
         first, known = len(self.features), self._derived

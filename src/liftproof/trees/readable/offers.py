@@ -1,7 +1,7 @@
 """The candidate splits of each kind of rule, from a node's histogram.
 
-Trying M splits that are all noise yields a chi-square of about 2 ln M. A threshold pays nothing,
-and each richer kind is charged about what its further tries would yield.
+A threshold pays nothing. Each richer kind is charged, in units of chi-square, for what its further
+tries would find in noise.
 """
 
 import math
@@ -16,7 +16,7 @@ from liftproof.trees.derived import Chain, Within
 from liftproof.trees.histogram import NODE
 from liftproof.trees.lanes import COUNT
 from liftproof.trees.readable.measures import Task
-from liftproof.trees.readable.menu import Entry, Menu
+from liftproof.trees.readable.menu import Entry, Menu, search_charge
 from liftproof.trees.rules import Derived, Split, shortest_bound
 from liftproof.trees.scan import adopt, candidate_room, scan
 
@@ -109,7 +109,7 @@ class Stall:
         fresh &= grid < last[:, None]
         rising = grid[:, :, None] < grid[:, None, :]
         j, low, high = np.nonzero(fresh[:, :, None] & fresh[:, None, :] & rising)
-        charge = 2 * math.log(max(fresh.sum(), 1)) + 2
+        charge = search_charge(fresh.sum())
         return self._stretches(j, grid[j, low], grid[j, high], charge, self._between)
 
     def _near_median(self) -> Offer:
@@ -122,7 +122,7 @@ class Stall:
                 near = used[abs(centres[used] - centres[median]) <= spread / 2]
                 found += [(j, near[0] - 1, near[-1])] * (0 < len(near) < len(used))
         columns, low, high = np.array(found, int).reshape(-1, 3).T
-        return self._stretches(columns, low, high, 2.0, self._between)
+        return self._stretches(columns, low, high, search_charge(1), self._between)
 
     def _equals(self) -> Offer:
         binner, columns = self.menu.binner, self.entry.columns
@@ -130,7 +130,7 @@ class Stall:
         used[:, MISSING_BIN] = used[text, binner.n_bins[columns][text] - 1] = False
         j, b = np.nonzero(used)
         values = np.maximum(used.sum(1), 1)
-        charge = np.where(text, 2 * np.log(values / 3).clip(0), (2 * np.log(values) + 2))
+        charge = np.where(text, 2 * np.log(values / 3).clip(0), search_charge(values))
         return self._stretches(j, b - 1, b, (charge * (values > 2))[j], self._value)
 
     def _stretches(

@@ -18,8 +18,9 @@ Tints = Mapping[int, tuple[int, float]]  # Each node's colour, and its strength 
 
 
 def _wrapped(text: str, width: int, most: int) -> list[str]:
-    lines = textwrap.wrap(printable(text[: 2 * width * most]), width, break_on_hyphens=False)
-    return lines if len(lines) <= most else [*lines[: most - 1], lines[most - 1][: width - 1] + "…"]
+    """Long text loses its middle, since a condition ends in what tells it from its sibling's."""
+    lines = textwrap.wrap(printable(text), width, break_on_hyphens=False)
+    return lines if len(lines) <= most else [*lines[: most - 3], f"{lines[most - 3]}…", *lines[-2:]]
 
 
 def _width(text: str) -> float:
@@ -41,13 +42,14 @@ def _fill(tint: tuple[int, float]) -> str:
 
 def _box_lines(node: Node) -> list[tuple[str, bool]]:
     """Each line, and whether it is bold."""
-    rest = [*_wrapped(node.detail, _BOX_CHARS, 3), f"{node.rows:,} rows, {percent(node.share)}"]
-    heading = _wrapped(node.verdict, _BOX_CHARS, 2)
+    rest = [line for detail in node.details for line in _wrapped(detail, _BOX_CHARS, 3)]
+    rest.append(f"{node.rows:,} rows, {percent(node.share)}")
+    heading = _wrapped(node.verdict, _BOX_CHARS, 3)
     return [*((line, True) for line in heading), *((line, False) for line in rest)]
 
 
 def _tooltip(node: Node) -> str:
-    said = "; ".join(filter(None, [node.verdict, node.detail, f"score {number(node.score)}"]))
+    said = "; ".join([node.verdict, *node.details, f"score {number(node.score)}"])
     return printable(f"Node {node.number}: {node.rule}. {said}")
 
 

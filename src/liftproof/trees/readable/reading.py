@@ -1,7 +1,8 @@
 """A fitted tree as people read it: its nodes, a row's ways down, and their explanation."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from liftproof.wording import number, printable, text_table
 class Node:
     """`condition` sets it apart from its siblings, and `rule` is its whole path, merged.
 
-    `parent` and `children` are node numbers. `verdict` and `detail` word its `value`.
+    `parent` and `children` are node numbers. `verdict` and `details` word its `value`.
     """
 
     number: int
@@ -33,7 +34,7 @@ class Node:
     value: tuple[float, ...]
     decision: Any
     verdict: str
-    detail: str
+    details: tuple[str, ...]
 
     def to_dict(self) -> dict[str, Any]:
         return plain_fields(self)
@@ -84,9 +85,13 @@ class Explanation:
             lines += [f"Path {at}, weight {percent(path.weight)}:"] * several
             lines += [f"  {k}. {step.sentence}" for k, step in enumerate(path.steps, 1)]
             leaf = path.leaf
-            said = "; ".join(filter(None, [f"{leaf.rows:,} training rows", leaf.detail]))
+            said = ", ".join([f"{leaf.rows:,} training rows", *leaf.details])
             lines.append(f"  Leaf {leaf.number}: {leaf.verdict} ({said}).")
         return "\n".join(map(printable, lines))
+
+
+def in_full(verdict: str, details: tuple[str, ...]) -> str:
+    return f"{verdict} ({', '.join(details)})" if details else verdict
 
 
 def percent(share: float) -> str:
@@ -105,13 +110,16 @@ def branch_words(tree: FlatTree, node: int, labels: Labels | None) -> str:
     """The label of the edge that leads to `node`."""
     step = tree.step(node)
     if node and isinstance(step[0], Subset) and step[0].negated and tree.is_link(tree.parent[node]):
-        name = step[0].feature.name
-        gaps = step[0].missing and name in tree.incomplete
-        return f"any other {Label.of(name, labels).name}{' or missing' * gaps}"
+        feature, label = step[0].feature, Label.of(step[0].feature.name, labels)
+        [path] = (c for c in tree.conditions(node) if c.feature == feature)
+        known = list(compress(feature.levels, path.holds(np.arange(len(feature.levels)))))
+        named = [label.values.get(level, level) for level in known[:3]] + ["..."] * (len(known) > 3)
+        gaps = step[0].missing and feature.name in tree.incomplete
+        return in_full(f"any other {label.name}", tuple(named)) + " or missing" * gaps
     return tree.say(step, labels)
 
 
-def outline(nodes: Mapping[int, Node]) -> str:
+def outline(nodes: Mapping[int, Node], starred: Collection[int]) -> str:
     """One indented line for each node."""
     indents, rows = {0: ""}, []
     for node in nodes.values():
@@ -120,9 +128,15 @@ def outline(nodes: Mapping[int, Node]) -> str:
             last = nodes[node.parent].children[-1] == node.number
             joint = indents[node.parent] + ("`- " if last else "|- ")
             indents[node.number] = indents[node.parent] + ("   " if last else "|  ")
-        said = f"{node.verdict} ({node.detail})" if node.detail else node.verdict
+        said = in_full(node.verdict, node.details)
         rows.append(
-            (node.number, joint + node.condition, said, f"{node.rows:,}", number(node.score))
+            (
+                node.number,
+                joint + node.condition + " *" * (node.number in starred),
+                said,
+                f"{node.rows:,}",
+                number(node.score),
+            )
         )
     return text_table(("node", "who", "prediction", "rows", "score"), rows, left=3)
 
@@ -170,8 +184,10 @@ def explained_step(
     words = tree.say([said], labels) if value in (0, 1) else word_all([said], labels)
     if share < 1:
         sentence = f"{facts}, so {percent(share)} of the row takes the branch {words}."
+    elif facts in (words, words.replace(" = ", " is ")):
+        sentence = f"{facts}."
     else:
-        sentence = f"{words}: {facts}."
+        sentence = f"{facts}, so {words}."
     return Step(node, (said,), share, sentence)
 
 

@@ -1,0 +1,77 @@
+import json
+
+import numpy as np
+import pytest
+from experiments import experiment, run_sql, write_csv
+
+from liftproof.trees import load_tree
+
+
+@pytest.fixture
+def data():
+    rows = experiment(1500)
+    return rows | {"won": np.where(rows["x"] < rows["z"], "<i>won", "lost")}
+
+
+@pytest.fixture
+def path(data, tmp_path):
+    return write_csv(tmp_path / "people.csv", data)
+
+
+def test_every_form_is_written(cli, data, path, tmp_path):
+    files = {end: tmp_path / f"tree.{end}" for end in ("html", "svg", "dot", "json", "sql", "txt")}
+    outs = [word for file in files.values() for word in ("--out", file)]
+    done = cli(
+        "tree", path, "--target", "won", "--rules", "threshold,compare", "--explain", 1, *outs
+    )
+    assert done.status == 0 and "|- x < z" in done.out and "100.0%" in done.out
+    assert "Row 1. Prediction:" in files["txt"].read_text()
+    assert load_tree(files["json"]).predict(data).tolist() == data["won"].tolist()
+    assert run_sql(files["sql"].read_text(), data) == data["won"].tolist()
+    page = files["html"].read_text()
+    assert files["svg"].read_text().strip() in page and "<i>won" not in page
+    assert files["dot"].read_text().startswith("digraph")
+
+
+def test_numbers_effects_and_chains(cli, data, path, tmp_path):
+    saved, chain = tmp_path / "tree.json", tmp_path / "chain.json"
+    done = cli("tree", path, "--target", "y", "--banned", "won,arm", "--json", "--out", saved)
+    assert json.loads(done.out)["nodes"][1]["condition"].startswith("z < ")
+    load_tree(saved).chain(1, "low").save(chain)
+    assert "is low (z < " in cli("tree", path, "--target", "y", "--rules", chain).out
+    arms = [
+        "--treatment",
+        "arm",
+        "--control",
+        "none",
+        "--cost",
+        "1",
+        "--features",
+        "x,z,city",
+        "--simplify",
+    ]
+    done = cli("tree", path, "--target", "y", *arms, "--max-leaves", 2, "--json")
+    assert [node["decision"] for node in json.loads(done.out)["nodes"][1:]] == ["none", "mail"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--target wn", "Did you mean 'won'"),
+        ("--target won --features x,won", "cannot be a feature"),
+        ("--target won --task numbers", "must hold numbers"),
+        ("--target y --task classes", "continuous"),
+        ("--target y --treatment arm", "Name the --features"),
+        ("--target y --out tree.png", "Cannot tell what to write"),
+        ("--target y --explain 0", "from 1 to 1,500"),
+        ("--target y --cost 1", "Name the --treatment"),
+    ],
+)
+def test_bad_input_is_named(cli, path, options, message):
+    done = cli("tree", path, *options.split())
+    assert done.status == 2 and message in done.err
+
+
+def test_the_input_is_never_overwritten(cli, data, path):
+    path = path.rename(path.with_suffix(".txt"))
+    assert "also an input" in cli("tree", path, "--target", "y", "--out", path).err
