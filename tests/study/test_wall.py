@@ -48,6 +48,47 @@ def test_a_plan_is_never_tested_on_its_own_training_rows():
     assert by_id.certify(experiment(seed=1)).evaluation_rows == 4000
 
 
+@pytest.mark.parametrize("unit", [None, "id"])
+def test_a_refreshed_column_does_not_pass_old_rows_off_as_new(unit):
+    data = experiment()
+    plan, study = explore(data, id=unit), analyze(data, id=unit)
+    refreshed = data | {"z": data["z"].round(6)}
+    assert plan.certify(refreshed).evaluation_rows == study.evaluation_rows
+    for table in (refreshed, take(refreshed, slice(None, None, -1))):
+        with pytest.raises(lp.InputError, match="chosen on"):
+            study.confirm(table)
+
+
+def test_rows_that_cannot_be_told_apart_are_not_presumed_new():
+    def coarse(seed):
+        data = experiment(seed=seed)
+        return data | {"x": data["x"] > 0, "z": data["z"] > 0, "y": data["y"] > 6}
+
+    plan = explore(coarse(0), cost=0.1)
+    for table in (take(coarse(0), slice(1, None)), coarse(1)):
+        with pytest.raises(lp.InputError, match="new=True"):
+            plan.certify(table)
+    assert plan.certify(coarse(1), new=True).evaluation_rows == 4000
+
+
+def test_a_what_if_cannot_be_a_dry_run(tmp_path):
+    data = experiment()
+    explore(data, out=tmp_path / "explored")
+    with pytest.raises(lp.InputError, match="not been tested yet"):
+        analyze(data, out=tmp_path / "explored", what_if=True)
+    analyze(data, out=tmp_path / "peeked", what_if=True)
+    with pytest.raises(lp.InputError, match="already shown"):
+        analyze(data, out=tmp_path / "peeked")
+
+
+def test_a_rollout_needs_only_the_arms_that_the_rule_uses(tmp_path):
+    first = experiment(effect=lambda d: {"mail": 2.0}, arms=("none", "call", "mail"))
+    study = analyze(first, cost={"call": 2, "mail": 1})
+    confirmed = study.confirm(experiment(seed=1, effect=lambda d: 2.0, p=(0.1, 0.9)), out=tmp_path)
+    assert confirmed.decision.verdict == "everyone"
+    assert "Confirmed: Give mail to everyone." in repr(lp.load(next(tmp_path.iterdir())))
+
+
 def test_with_an_id_the_order_of_rows_does_not_matter():
     data = experiment()
     forward, backward = analyze(data, id="id"), analyze(take(data, slice(None, None, -1)), id="id")

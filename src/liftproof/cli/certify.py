@@ -21,6 +21,7 @@ def run(
     cluster: Renamed = None,
     propensity: Renamed = None,
     strata: Renamed = None,
+    new: Annotated[bool, Parameter(help="Vouch that no row was in the first experiment.")] = False,
     what_if: WhatIf = False,
     json: Json = False,
     reading: FileOptions = FILE_DEFAULTS,
@@ -33,4 +34,4 @@ def run(
     columns = {"treatment": treatment, "outcome": outcome, **design}
     command = shlex.join(["liftproof", "certify", folder.name, Path(data).name])
     experiment = experiment_at(data, reading, spark)
-    show_study(certify_folder(folder, experiment, what_if, command, columns), folder, json)
+    show_study(certify_folder(folder, experiment, what_if, new, command, columns), folder, json)

@@ -15,8 +15,8 @@ from liftproof.study import folder
 from liftproof.study.axes import BINS, axes_of
 from liftproof.study.certifying import test_plan
 from liftproof.study.checks import check_design
-from liftproof.study.confirming import confirm_rule, confirmation_question
-from liftproof.study.identity import order_total, placed_total
+from liftproof.study.confirming import check_new, confirm_rule, confirmation_question
+from liftproof.study.identity import order_total
 from liftproof.study.learners import describe
 from liftproof.study.memory import MemorySource, columns_in_use
 from liftproof.study.plan import Plan
@@ -70,7 +70,13 @@ def explore(data: Any, *, learner: Any = None, out: PathLike | None = None, **op
 
 
 def certify(
-    plan: Plan, data: Any, *, out: PathLike | None, what_if: bool, command: str | None = None
+    plan: Plan,
+    data: Any,
+    *,
+    out: PathLike | None,
+    what_if: bool,
+    new: bool,
+    command: str | None = None,
 ) -> Study:
     question = plan.question
     if out is not None:
@@ -78,7 +84,7 @@ def certify(
     if question.split and fold_name(question.split) not in map(fold_name, _names(data, question)):
         question = replace(question, split=None)
     with _opened(data, question, plan.design.features) as source:
-        side = _unseen_side(plan, source, question)
+        side = _unseen_side(plan, source, question, new)
         checks = check_design(question, source, axes_of(plan.grid))
         with progress.step("Testing on evaluation rows"):
             study = test_plan(plan, source, side)
@@ -86,16 +92,27 @@ def certify(
 
 
 def confirm(
-    study: Study, data: Any, *, out: PathLike | None, command: str | None = None, **columns: Any
+    study: Study,
+    data: Any,
+    *,
+    out: PathLike | None,
+    new: bool,
+    command: str | None = None,
+    **columns: Any,
 ) -> Study:
     question = confirmation_question(study, _names(data, study.question), columns)
     with _opened(data, question, study.design.features) as source:
-        confirmed = confirm_rule(study, question, source)
+        confirmed = confirm_rule(study, question, source, new)
     return _finished(replace(confirmed, command=command), out, study.what_if)
 
 
 def certify_folder(
-    path: PathLike, data: Any, what_if: bool, command: str, columns: Mapping[str, str | None]
+    path: PathLike,
+    data: Any,
+    what_if: bool,
+    new: bool,
+    command: str,
+    columns: Mapping[str, str | None],
 ) -> Study:
     """Whatever a folder is ready for: testing its plan, or confirming its rule on new rows."""
     stored, plan = folder.load(path), folder.load_plan(path)
@@ -105,7 +122,7 @@ def certify_folder(
         present = set(map(fold_name, _names(data, question)))
         as_before = not renamed and set(map(fold_name, columns_in_use(question))) <= present
         if not as_before or not _is_own_data(stored, data):
-            return confirm(stored, data, out=path, command=command, **columns)
+            return confirm(stored, data, out=path, new=new, command=command, **columns)
         if plan is None or not plan.question.differences(question):
             return _finished(stored, path, what_if)
     if renamed:
@@ -113,7 +130,7 @@ def certify_folder(
             f"A plan is tested on the columns it was made with. Leave out {renamed[0]}."
         )
     assert plan is not None
-    return certify(plan, data, out=path, what_if=what_if, command=command)
+    return certify(plan, data, out=path, what_if=what_if, new=new, command=command)
 
 
 def open_source(data: Any, question: Question, fitted: Sequence[Feature] = ()) -> Source:
@@ -167,19 +184,20 @@ def _explored(question: Question, source: Source, learner: Any) -> tuple[Plan, T
     return replace(plan, notes=(*source.notes, *plan.notes), checks=checks, **digests), training
 
 
-def _unseen_side(plan: Plan, source: Source, asked: Question) -> Side:
+def _unseen_side(plan: Plan, source: Source, asked: Question, new: bool) -> Side:
     """The rows of `source` that the plan cannot have seen."""
-    if placed_total(source.sample()) == plan.sketch.total:
+    if plan.sketch.was_made_from(source.sample()):
         return Side.EVALUATION
-    kept_sides, overlaps = source.overlap(plan.sketch)
-    if kept_sides and plan.question.unit and not plan.question.split:
+    overlap, unit = source.overlap(plan.sketch), plan.question.unit
+    if overlap.units and unit and not plan.question.split:
         return Side.EVALUATION
-    if overlaps or source.table_digest() == plan.table_digest:
+    if overlap.contents or source.table_digest() == plan.table_digest:
         raise InputError(
             "This data holds rows that the plan was trained on, but they were reordered, filtered "
             "or added to, so they can no longer be told from evaluation rows. Certify on the table "
             "exactly as it was explored. With an id column, the split survives such changes."
         )
+    check_new(overlap, unit, new)
     # The sample of a far larger table could miss the plan's rows, so they may be here unnoticed.
     if source.searchable or source.design.rows <= 4 * max(plan.design.rows, 2 * SAMPLE_ROWS):
         return Side.ALL

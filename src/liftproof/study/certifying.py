@@ -34,6 +34,11 @@ from liftproof.trees.flat import FlatTree
 def test_plan(plan: Plan, source: Source, side: Side, training: Training | None = None) -> Study:
     """Test on `side`. With `training`, which no person has looked at, the family gets every row."""
     question, design = plan.question, source.design
+    if design.arms != plan.design.arms:
+        raise InputError(
+            f"The data has the arms {listing(design.arms)}, but the plan is about "
+            f"{listing(plan.design.arms)}. Give data with the same arms."
+        )
     trees = [proposal.tree for proposal in (plan.groups, *plan.rules)]
     appraiser = Appraiser(question, design, measures_for(plan, design, trees))
     allocation = Allocation.of(question, design, reuse_training=training is not None)
@@ -125,11 +130,6 @@ def _contest(
 
 def measures_for(plan: Plan, design: Design, trees: Sequence[FlatTree]) -> Measures:
     """The plan's measures, for an experiment that may be designed otherwise than its own."""
-    if design.arms != plan.design.arms:
-        raise InputError(
-            f"The data has the arms {listing(design.arms)}, but the plan is about "
-            f"{listing(plan.design.arms)}. Give data with the same arms."
-        )
     parted = {name for tree in trees for name in tree.columns_used} & set(design.varying)
     if design.whole_clusters and parted:
         raise InputError(

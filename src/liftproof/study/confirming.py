@@ -15,13 +15,15 @@ from liftproof.study.candidates import Appraiser
 from liftproof.study.certifying import measures_for, named_rules
 from liftproof.study.checks import check_design
 from liftproof.study.decision import confirmed
-from liftproof.study.identity import Sketch
+from liftproof.study.identity import Overlap, Sketch
+from liftproof.study.policy import Policy
 from liftproof.study.question import Question
 from liftproof.study.results import ByArm, Study
 from liftproof.study.rollout import ACTION
 from liftproof.study.rulebook import actions_used, rebuilt
-from liftproof.study.source import Side, Source
+from liftproof.study.source import Design, Side, Source
 from liftproof.table.labels import fold_name
+from liftproof.trees.flat import FlatTree
 
 _COLUMNS = ("treatment", "outcome", "id", "cluster", "propensity", "strata")
 _GAIN_SHARE = 0.7  # of alpha, where blanket rules can be tested too
@@ -49,26 +51,53 @@ def confirmation_question(
         changes = {"propensity": None, "strata": None} | changes
     renamed = {getattr(question, role): changes[role] for role in _COLUMNS[:2] if role in changes}
     labels = {renamed.get(name, name): label for name, label in (question.labels or {}).items()}
+    changes = {"control": study.design.arms[0], "earlier_arms": list(study.design.arms)} | changes
     return replace(question, split=None, shares=None, labels=labels or None, **changes)
 
 
-def _reuses_rows(study: Study, source: Source) -> bool:
+def check_new(overlap: Overlap, unit: str | None, vouched: bool) -> None:
+    """A table is taken for a new experiment only where reused rows would have stood out."""
+    if (overlap.units or (overlap.blind and not unit)) and not vouched:
+        doubt = "have the same arms as" if overlap.units else "cannot be told from"
+        raise InputError(
+            f"These rows {doubt} those that were already used, and testing on used rows would "
+            "give a false certificate. If this is the same experiment, give its table unchanged. "
+            "If every row is from a new randomization, say so with --new (in Python, new=True)."
+        )
+
+
+def _check_unused(study: Study, source: Source, new: bool) -> None:
     # A sample holds training rows alone, which is what the plan's sketch was made from.
     sketches = [study.sketch] if source.searchable else [study.sketch, study.plan.sketch]
-    return any(source.overlap(sketch)[1] for sketch in sketches)
+    for overlap in map(source.overlap, sketches):
+        if overlap.contents or source.fingerprint() == study.fingerprint:
+            raise InputError(
+                "This data holds rows that the rule was chosen on, so it cannot confirm the rule. "
+                "Give the rows of a new experiment only."
+            )
+        check_new(overlap, study.question.unit, new)
 
 
-def confirm_rule(study: Study, question: Question, source: Source) -> Study:
-    """Arms are compared within each group of the rule, so a rollout with a holdout will do."""
-    if source.fingerprint() == study.fingerprint or _reuses_rows(study, source):
+def _rule_for(study: Study, design: Design) -> FlatTree:
+    """The study's rule on the new arms. A rollout has only the control and those that it uses."""
+    tree, old = rebuilt(study.policy.tree, design.features), study.design.arms
+    needed = [old[action] for action in actions_used(tree)]
+    if not set(needed) <= set(design.arms) <= set(old):
         raise InputError(
-            "This data holds rows that the rule was chosen on, so it cannot confirm the rule. Give "
-            "the rows of a new experiment only."
+            f"The data has the arms {listing(design.arms)}. It needs those of the rule, "
+            f"{listing(needed)}, and may have no others than {listing(old)}."
         )
+    numbers = np.array([design.arms.index(arm) if arm in needed else 0 for arm in old])
+    return tree.with_values(numbers[tree.value[:, 0].astype(int)] * (tree.left < 0))
+
+
+def confirm_rule(study: Study, question: Question, source: Source, new: bool) -> Study:
+    """Arms are compared within each group of the rule, so a rollout with a holdout will do."""
+    _check_unused(study, source, new)
     design, plan = source.design, replace(study.plan, question=question)
-    tree = rebuilt(study.policy.tree, design.features)
+    tree = _rule_for(study, design)
     actions = np.arange(max(actions_used(tree)) + 1)
-    measures = measures_for(plan, design, [tree])
+    measures = replace(measures_for(plan, design, [tree]), testable=(True,) * len(design.arms))
     checks = check_design(question, source, axes_of(plan.grid), within=tree)
     [pieces] = source.tally([(tree,)], measures, Side.ALL)
     rows = pieces.sums.rows
@@ -93,6 +122,7 @@ def confirm_rule(study: Study, question: Question, source: Source) -> Study:
         claims=Claims(rule.claims),
         tree_claim_count=0,
         decision=confirmed(rule, fraction, question.value, design.rows),
+        policy=Policy.of(rule, question, design, fraction),
         groups=(),
         named_rules=named_rules([rule], appraiser),
         average_effects=ByArm(),

@@ -1,6 +1,7 @@
 """What each arm costs, in money."""
 
 import math
+import reprlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -55,12 +56,13 @@ def named_columns(setting: Any) -> list[str]:
 
 def prices(question: Question, arms: Sequence[str]) -> tuple[Price, ...]:
     """Each arm's price, the free control first. A threshold is priced at what it is worth."""
+    named = list(dict.fromkeys([*arms, *(question.earlier_arms or ())]))
     if question.threshold is not None:
-        hurdles = per_arm(question.threshold, "threshold", arms)
+        hurdles = per_arm(question.threshold, "threshold", named)
         worth = (_threshold(hurdles[arm], question) * question.value for arm in arms[1:])
         return (Price(), *map(Price, worth))
-    upfront = per_arm(question.cost, "cost", arms)
-    later = per_arm(question.cost_on_purchase, "cost_on_purchase", arms)
+    upfront = per_arm(question.cost, "cost", named)
+    later = per_arm(question.cost_on_purchase, "cost_on_purchase", named)
     if upfront.get(arms[0]) or later.get(arms[0]):
         raise InputError(f"The control {arms[0]!r} has a cost. Give costs over the control's.")
     return (Price(), *(_price(upfront[arm], later[arm]) for arm in arms[1:]))
@@ -92,7 +94,8 @@ def _amount(given: Any, name: str, least: float = 0.0) -> float:
             return float(given)
     except (TypeError, ValueError):
         pass
-    raise InputError(f"{name} is {given!r}. Give a number{', 0 or more' * (least == 0)}.")
+    remedy = "a number" + ", 0 or more" * (least == 0) + ", or a column's name" * (name == "cost")
+    raise InputError(f"{name} is {reprlib.repr(given)}. Give {remedy}.")
 
 
 def _threshold(given: Any, question: Question) -> float:

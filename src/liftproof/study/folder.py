@@ -10,7 +10,7 @@ from liftproof.study.question import Question
 from liftproof.study.results import Study
 
 FORMAT_VERSION = 1
-PLAN, STUDY = "plan.json", "study.json"
+PLAN, STUDY, WHAT_IF_FOLDER = "plan.json", "study.json", "what-if"
 _SPLIT_OPTIONS = ("seed", "id", "cluster", "split")
 _ADVICE = (
     "Evaluation rows can be tested once: after a second look, the best-looking answer is no longer "
@@ -47,6 +47,13 @@ def check_open(folder: PathLike, question: Question, what_if: bool) -> bool:
             f"{folder} already holds a study with another {listing(changed)}, and it is never "
             f"overwritten. {_ADVICE}"
         )
+    if what_if and plan and not study:
+        raise InputError(
+            f"{folder} has not been tested yet, and a what-if would use up its evaluation rows. "
+            "Try questions with explore, and then certify one."
+        )
+    if not (what_if or study) and Path(folder, WHAT_IF_FOLDER, STUDY).exists():
+        raise InputError(f"A what-if in {folder} has already shown its evaluation rows. {_ADVICE}")
     if plan and not what_if:
         _check_same_split(folder, plan.question, question)
     # Exploring after the test changes nothing about a rerun of it.
@@ -72,7 +79,9 @@ def save_study(study: Study, folder: PathLike) -> Path:
 
     _check_is_folder(folder)
     target = home_of(study, folder)
-    if not study.what_if:
+    if study.what_if:
+        check_open(folder, study.question, what_if=True)
+    else:
         _check_rerun(study, target)
     files = study_files(study)
     files[STUDY] = stored.dumps(stored.seal("study", FORMAT_VERSION, study.to_dict()))
@@ -83,7 +92,7 @@ def save_study(study: Study, folder: PathLike) -> Path:
 def home_of(study: Study, folder: PathLike) -> Path:
     """Second looks and confirmations go in folders of their own, inside the study's."""
     if study.what_if:
-        return Path(folder, "what-if")
+        return Path(folder, WHAT_IF_FOLDER)
     return Path(folder, f"confirmation-{study.fingerprint[:8]}" if study.confirmation else "")
 
 
@@ -117,7 +126,13 @@ def _findings(study: Study) -> list[object]:
 
 
 def _draws_moved(earlier: Plan, later: Plan) -> bool:
-    return earlier.design.rows != later.design.rows or earlier.order_digest != later.order_digest
+    """The order shows in the sequence of arms, where two questions read the same arms and rows."""
+    changed = set(earlier.question.differences(later.question))
+    dropping = "drop" in (earlier.question.missing, later.question.missing)
+    alike = not changed & {"treatment", "control", *(("outcome", "missing") if dropping else ())}
+    return earlier.design.rows != later.design.rows or (
+        alike and earlier.order_digest != later.order_digest
+    )
 
 
 def _check_same_split(folder: PathLike, earlier: Question, later: Question) -> None:

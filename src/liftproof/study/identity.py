@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from liftproof.study.source import Design, Rows
 
 SKETCH_ROWS = 256
 _CLEAR_EXCESS = 3.5  # standard errors
+_BLIND_SHARE = 0.8
 
 
 def fingerprint(rows: Rows, design: Design) -> str:
@@ -20,47 +21,66 @@ def fingerprint(rows: Rows, design: Design) -> str:
     return digest([design, _total(keys)])
 
 
+class Overlap(NamedTuple):
+    """What a table has in common with sketched rows."""
+
+    units: bool  # the same ids, or without ids the same positions, clearly have the same arms
+    contents: bool  # rows clearly recur, wherever they stand
+    blind: bool  # values repeat so much that reused rows would not stand out
+
+
 @dataclass(frozen=True)
 class Sketch:
     """Short hashes of a few rows, beside decoys: the same rows with their arms shuffled.
 
     A fresh experiment matches rows and decoys equally often, by coincidence. Reused rows match
-    the real hashes more. The hashes are 32 bits wide and hold no row.
+    the real hashes more. Rows are hashed in several ways, so that one refreshed column does not
+    hide them. The hashes are 32 bits wide and hold no row.
     """
 
-    total: str  # of every sketched-from row, in its place
-    by_draw: tuple[list[int], list[int]]  # features, arm and draw: the row has kept its side
-    by_outcome: tuple[list[int], list[int]]  # features, arm and outcome: the row is anywhere
+    totals: list[str]  # of every sketched-from row in its place: see `placed_totals`
+    column: int  # the feature with the most distinct values
+    hashes: list[list[list[int]]]  # for each way of `_ways`: the rows, then the decoys
 
     @classmethod
     def of(cls, rows: Rows) -> "Sketch":
         few = rows.take(np.unique(np.linspace(0, len(rows) - 1, SKETCH_ROWS).astype(int)))
-        shuffled, keys = np.random.default_rng(0).permutation(few.arm), few.feature_keys
-        pairs = [
-            (_short(keys, few.arm, mark).tolist(), _short(keys, shuffled, mark).tolist())
-            for mark in (few.draw, few.y)
-        ]
-        return cls(placed_total(rows), pairs[0], pairs[1])
+        column = int((np.diff(np.sort(few.X, axis=0), axis=0) > 0).sum(0).argmax())
+        arms = few.arm, np.random.default_rng(0).permutation(few.arm)
+        hashes = [[_short(keys, arm).tolist() for arm in arms] for keys in _ways(few, column)]
+        return cls(placed_totals(rows), column, hashes)
 
-    def overlap(self, batches: Iterable[Rows]) -> tuple[bool, bool]:
-        """Whether sketched rows clearly recur in some rows: with their draws, and at all."""
-        sought = np.array([self.by_draw, self.by_outcome], np.uint32)
+    def was_made_from(self, rows: Rows) -> bool:
+        return not set(self.totals).isdisjoint(placed_totals(rows))
+
+    def overlap(self, batches: Iterable[Rows]) -> Overlap:
+        sought = np.array(self.hashes, np.uint32)
         found = np.zeros(sought.shape, bool)
         for rows in batches:
-            for k, mark in enumerate((rows.draw, rows.y)):
-                found[k] |= _among(sought[k], _short(rows.feature_keys, rows.arm, mark))
-        return _recurs(*found[0]), _recurs(*found[0]) or _recurs(*found[1])
+            for way, keys in enumerate(_ways(rows, self.column)):
+                found[way] |= _among(sought[way], _short(keys, rows.arm))
+        units, *contents = (_recurs(*pair) for pair in found)
+        return Overlap(units, any(contents), bool((found[1:, 1].mean(1) > _BLIND_SHARE).all()))
 
     def to_dict(self) -> dict[str, Any]:
         return plain_fields(self)
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Sketch":
-        return cls(stored["total"], tuple(stored["by_draw"]), tuple(stored["by_outcome"]))
+        return cls(**stored)
 
 
-def placed_total(rows: Rows) -> str:
-    return _total(_mixed(rows.feature_keys, rows.arm, rows.draw))
+def _ways(rows: Rows, column: int) -> list[np.ndarray]:
+    """Keys of the unit, then of the whole row, of its outcome, and of one feature."""
+    blank, feature = np.zeros(len(rows), np.uint64), np.fmin(rows.X[:, column], np.inf)
+    whole = _mixed(rows.feature_keys, rows.y)
+    return [_mixed(blank, rows.draw), whole, _mixed(blank, rows.y), _mixed(blank, feature)]
+
+
+def placed_totals(rows: Rows) -> list[str]:
+    """One stays the same if outcomes were updated, and the other if features were."""
+    units = _mixed(np.zeros(len(rows), np.uint64), rows.arm, rows.draw)
+    return [_total(_mixed(units ^ rows.feature_keys, rows.arm)), _total(_mixed(units, rows.y))]
 
 
 def outcome_free_total(rows: Rows) -> str:

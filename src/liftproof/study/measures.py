@@ -37,6 +37,7 @@ class Measures:
     clustered: bool
     testable: tuple[bool, ...]
     adjustment: Adjustment
+    paid_on_events: bool = False  # a voucher makes a treated row's event worth less
     residual_pivot: float | None = None
     names: tuple[str, ...] = ("net", "above", "below", "paid", "adjusted", "outcome")
 
@@ -56,7 +57,7 @@ class Measures:
 
         return {
             "outcome": lambda: y - self.pivot,
-            "above": lambda: positive(departure()),
+            "above": lambda: positive(departure() - paid if self.paid_on_events else departure()),
             "below": lambda: positive(0 - departure()),
             "detrended": lambda: y - self.pivot - linear,
             "adjusted": lambda: y - self.pivot - linear - trees,

@@ -11,7 +11,7 @@ from liftproof.study import splitting
 from liftproof.study.assignment import arm_kind, blank_arm, inverse_chances, ordered_arms
 from liftproof.study.checks import check_missing_outcomes
 from liftproof.study.costs import Price, check_cost_column, named_columns, prices
-from liftproof.study.identity import Sketch, fingerprint, outcome_free_total
+from liftproof.study.identity import Overlap, Sketch, fingerprint, outcome_free_total
 from liftproof.study.measures import Measures
 from liftproof.study.question import Question
 from liftproof.study.source import Design, Partition, Rows, Side, by_flag
@@ -72,7 +72,7 @@ class MemorySource:
     def probe(self) -> Rows:
         return self._rows
 
-    def overlap(self, sketch: Sketch) -> tuple[bool, bool]:
+    def overlap(self, sketch: Sketch) -> Overlap:
         return sketch.overlap([self._rows])
 
     def close(self) -> None:

@@ -114,14 +114,17 @@ class Study:
         used = [f for f in tree.features if f.name in tree.columns_used] or tree.features[:1]
         return rebuilt(tree, used).predict(encode(data, used)) != 0
 
-    def confirm(self, data: Any, *, out: PathLike | None = None, **columns: Any) -> "Study":
+    def confirm(
+        self, data: Any, *, out: PathLike | None = None, new: bool = False, **columns: Any
+    ) -> "Study":
         """Test this study's rule, unchanged, on a new experiment.
 
         `columns` name what differs there: treatment, outcome, id, cluster, propensity or strata.
+        `new` vouches for a new experiment whose rows cannot be told from the old ones.
         """
         from liftproof.study.api import confirm
 
-        return confirm(self, data, out=out, **columns)
+        return confirm(self, data, out=out, new=new, **columns)
 
     def apply(self, data: Any, out: PathLike | None = None, *, holdout: float = 0.0) -> Any:
         """Roll the rule out: actions under a hard cap on the budget, less a random `holdout`."""

@@ -17,7 +17,7 @@ from liftproof.trees.rules import Split
 
 if TYPE_CHECKING:
     from liftproof.claims.moments import Moments
-    from liftproof.study.identity import Sketch
+    from liftproof.study.identity import Overlap, Sketch
     from liftproof.study.measures import Measures
 
 MAX_ARMS = 20
@@ -144,7 +144,7 @@ class Source(Protocol):
     def probe(self) -> Rows:
         """Rows by which to recognise this data again: all of them, or else the sample."""
 
-    def overlap(self, sketch: "Sketch") -> tuple[bool, bool]:
+    def overlap(self, sketch: "Sketch") -> "Overlap":
         """`Sketch.overlap` with this data."""
 
     def tally(

@@ -13,7 +13,7 @@ from liftproof.errors import InputError
 from liftproof.stored import digest
 from liftproof.study import splitting
 from liftproof.study.checks import check_missing_outcomes
-from liftproof.study.identity import Sketch
+from liftproof.study.identity import Overlap, Sketch
 from liftproof.study.measures import Measures
 from liftproof.study.queried.census import Census
 from liftproof.study.queried.tally import QueryTally
@@ -47,7 +47,7 @@ class QuerySource:
     def probe(self) -> Rows:
         return self._sample
 
-    def overlap(self, sketch: Sketch) -> tuple[bool, bool]:
+    def overlap(self, sketch: Sketch) -> Overlap:
         return sketch.overlap(self._batches() if self.searchable else [self._sample])
 
     def table_digest(self) -> str:
