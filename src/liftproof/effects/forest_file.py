@@ -14,6 +14,7 @@ from liftproof.errors import InputError
 from liftproof.trees.binning import Binner
 
 SCHEMA, VERSION = "forest", 1
+_DAMAGE = (zipfile.BadZipFile, LookupError, ValueError, EOFError, MemoryError, RuntimeError)
 _ROW_ARRAYS = tuple(field.name for field in fields(Residuals))
 
 
@@ -44,6 +45,9 @@ def load_forest(cls: type, path: stored.PathLike) -> Any:
             # Nothing that we write is compressed, so the file's size bounds the memory it takes.
             if any(member.compress_type for member in arrays.zip.infolist()):  # type: ignore[union-attr]
                 raise ValueError("it is compressed")
+            # NumPy acts on an array's header before the checksum at its end is reached.
+            if damaged := arrays.zip.testzip():  # type: ignore[union-attr]
+                raise ValueError(f"{damaged} fails its checksum")
             header = stored.parse_json(arrays["header"].tobytes().decode(), str(path))
             return stored.unseal(
                 header, SCHEMA, VERSION, lambda body: _build(cls, body, arrays), str(path)
@@ -52,7 +56,7 @@ def load_forest(cls: type, path: stored.PathLike) -> Any:
         raise
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except (zipfile.BadZipFile, LookupError, ValueError, EOFError, MemoryError) as error:
+    except _DAMAGE as error:
         raise InputError(f"{path} is damaged, or is not a saved forest ({error}).") from error
 
 
