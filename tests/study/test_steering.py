@@ -19,9 +19,10 @@ def every_rule(study):
     return [study.policy.tree, study.plan.tree, *study.named_rules.values()]
 
 
-def test_a_many_way_split_is_one_split():
+def test_a_many_way_split_is_one_split(tmp_path):
     data = experiment(effect=by_city)
-    study = analyze(data, rules="per_category")
+    analyze(data, rules="per_category", out=tmp_path)
+    study = lp.load(tmp_path)
     root, *children = study.groups
     assert root.children == tuple(child.name for child in children)
     assert [child.depth for child in children] == [1, 1, 1]

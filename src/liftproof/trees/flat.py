@@ -245,7 +245,9 @@ class FlatTree(Nodes):
         return word_all(trained, labels, {c.feature.name for c in trained} - set(self.incomplete))
 
     def _as_trained(self, condition: Condition) -> Condition:
-        return as_binary(condition) if condition.feature.name in self.binary else condition
+        column = condition.feature
+        binary = column.name in self.binary and not isinstance(column, Derived)
+        return as_binary(condition) if binary else condition
 
     def missing_notes(self, labels: Labels | None = None) -> tuple[str, ...]:
         """Where the values go on which `describe` is silent."""

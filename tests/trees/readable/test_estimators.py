@@ -111,6 +111,13 @@ def test_richer_kinds_rarely_win_by_chance(signal):
     assert rich <= 4
 
 
+@pytest.mark.parametrize("kind", [ReadableTreeClassifier, ReadableTreeRegressor])
+def test_one_odd_row_earns_no_rich_rule(kind):
+    x = np.arange(300) % 19 * (np.arange(300) % 19 != 9)
+    x[0] = 9
+    assert len(kind(rules="range,equals").fit({"x": x}, 1000 * (x == 9)).leaves) == 1
+
+
 def test_steering_by_level_column_and_ban():
     X, y = shop()
     assert ReadableTreeRegressor(1).fit(X, y).node_at(0).condition == "age < 40"

@@ -67,7 +67,9 @@ class ReadableTree(FittedTree):
         self, X: Any, y: Any, sample_weight: Any
     ) -> tuple[np.ndarray, tuple[Feature, ...], np.ndarray, np.ndarray]:
         """The matrix, its columns, y and the weights."""
-        vars(self).pop("tree_", None)  # A fit that fails must not leave the old tree half replaced.
+        self.__dict__.pop(
+            "tree_", None
+        )  # A fit that fails must not leave the old tree half replaced.
         if y is None:
             raise InputError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."

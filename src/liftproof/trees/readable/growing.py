@@ -86,8 +86,9 @@ class Grower:
     def _choose(self, bud: Bud, most_children: int) -> Choice | None:
         menu, forced = self.menu, bool(self.menu.forced) and bud.level == 0
         entries = menu.forced if forced else [e for e in menu.entries if e.is_open(bud.level)]
-        small = self.task.size(bud.sums) < 2 * self.min_leaf
-        if bud.level >= self.max_depth or most_children < 2 or small or not entries:
+        settled = bool(self.task.size(bud.sums) < 2 * self.min_leaf)
+        settled = settled or (self.task.is_pure(bud.sums) and not forced)
+        if bud.level >= self.max_depth or most_children < 2 or settled or not entries:
             return None
         columns = np.unique(np.concatenate([entry.columns for entry in entries]))
         width = int(menu.binner.n_bins[columns].max())
@@ -115,20 +116,24 @@ class Grower:
         """A charge is taken from a gain at that split's own rate of gain per unit of chi-square."""
         task, top, winner = self.task, -np.inf if forced else 0.0, None
         for offer in offers:
-            allowed = np.flatnonzero(task.size(offer.children).min(0) >= self.min_leaf)
-            if not len(allowed):
+            allowed = task.size(offer.children).min(0) >= self.min_leaf
+            if not allowed.any():
                 continue
-            gain = task.gain(offer.children[:, :, allowed], total)
+            children = offer.children.compress(allowed, 2)
+            gain = task.gain(children, total)
             bar = top + _TIE * abs(top) if winner else top
-            rivals, gain = allowed[gain > bar], gain[gain > bar]
+            # No charge means that only the highest gains can win.
+            least = bar if np.any(offer.charge) else max(bar, _just_under(np.fmax.reduce(gain)))
+            ahead = np.flatnonzero(gain > least)
+            rivals, gain = np.flatnonzero(allowed)[ahead], gain[ahead]
             if not len(rivals):
                 continue
-            evidence = task.chi_square(offer.children[:, :, rivals], total)
+            evidence = task.chi_square(children.take(ahead, 2), total)
             charge = offer.charge[rivals] if np.ndim(offer.charge) else offer.charge
             worth = gain - abs(gain) * charge / np.maximum(evidence, _TIE)
             worth = np.where(np.isfinite(worth) & (forced | (evidence > _TIE)), worth, -np.inf)
             if (most := worth.max()) > bar:
-                top, winner = most, (offer, rivals[(worth >= most - _TIE * abs(most)).argmax()])
+                top, winner = most, (offer, rivals[(worth > _just_under(most)).argmax()])
         return None if winner is None else (float(top), winner[0].cut(int(winner[1])))
 
     def _divide(self, bud: Bud, choice: Choice) -> None:
@@ -142,6 +147,10 @@ class Grower:
                 fit, held = self.task.fit_elsewhere, self._sums(child.held)
                 bud.held_gain += fit(sums, held) - fit(bud.sums, held)
         bud.rows = bud.held = np.empty(0, np.uint32)
+
+
+def _just_under(value: float) -> float:
+    return value - _TIE * abs(value) - 1e-300
 
 
 def flattened(root: Bud, menu: Menu) -> FlatTree:

@@ -17,6 +17,7 @@ from liftproof.trees.lanes import COUNT, TARGET, WEIGHT, lane_count
 
 Measure = Callable[[Any], np.ndarray]
 _TINY = 1e-300
+_MOST_PER_ROW = 4  # The chi-square that one row can supply, however rare its class.
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,9 @@ class Task:
         """How unlike chance each split is. `children` is (lanes, children, splits)."""
         raise NotImplementedError
 
+    def is_pure(self, sums: np.ndarray) -> bool:
+        return False
+
     def size(self, sums: np.ndarray) -> np.ndarray:
         """The rows that count towards the smallest leaf."""
         return sums[COUNT]
@@ -130,13 +134,18 @@ class Classes(Task):
         self.n_targets = count if count > 2 else 1
         self._lanes(count)[np.arange(len(codes)), codes] = weights
 
+    def is_pure(self, sums: np.ndarray) -> bool:
+        return bool(np.count_nonzero(self.value(sums)) < 2)
+
     def summary(self, sums: np.ndarray) -> ClassSums:
         return ClassSums(sums[COUNT], sums[WEIGHT], np.maximum(self.value(sums), 0))
 
     def chi_square(self, children: np.ndarray, total: np.ndarray) -> np.ndarray:
-        expected = self.value(total)[:, None, None]
-        gaps = ((self.value(children) - expected) ** 2 / np.maximum(expected, 1e-12)).sum(0)
-        return self.rows_per_weight * (children[WEIGHT] * gaps).sum(0)
+        # The likelihood ratio, since Pearson's form takes one row of a rare class for a finding.
+        shares, expected = self.summary(children).shares, self.summary(total).shares[:, None, None]
+        gaps = (shares * np.log((shares + _TINY) / (expected + _TINY))).sum(0)
+        by_child = 2 * self.rows_per_weight * children[WEIGHT] * gaps
+        return np.minimum(by_child, _MOST_PER_ROW * children[COUNT]).sum(0)
 
 
 class Numbers(Task):
@@ -157,7 +166,7 @@ class Numbers(Task):
 
     def chi_square(self, children: np.ndarray, total: np.ndarray) -> np.ndarray:
         gaps = children[TARGET] / children[WEIGHT] - total[TARGET] / total[WEIGHT]
-        return self.rows_per_weight * (children[WEIGHT] * gaps**2).sum(0) / _noise(total)
+        return self.rows_per_weight * (children[WEIGHT] * gaps**2 / _noise(children, total)).sum(0)
 
 
 class Effects(Task):
@@ -212,7 +221,8 @@ class Effects(Task):
 
     def chi_square(self, children: np.ndarray, total: np.ndarray) -> np.ndarray:
         nodes = self.summary(children)
-        noise = (_noise(self._by_arm(total)) / self.efficiency)[:, None, None] / nodes.rows
+        noise = _noise(self._by_arm(children), self._by_arm(total))
+        noise /= self.efficiency[:, None, None] * nodes.rows
         precision = 1 / (noise[1:] + noise[0])
         common = (precision * nodes.effect).sum(1, keepdims=True) / precision.sum(1, keepdims=True)
         return (precision * (nodes.effect - common) ** 2).sum((0, 1))
@@ -228,6 +238,11 @@ def _moments(sums: np.ndarray, centre: Any) -> tuple[np.ndarray, ...]:
     return rows, weight, mean + centre, np.maximum(squares / weight - mean**2, 0)
 
 
-def _noise(sums: np.ndarray) -> np.ndarray:
-    """The variance, kept above its own rounding error."""
-    return _moments(sums, 0.0)[3] + 1e-12 * sums[3] / sums[WEIGHT] + 1e-200
+def _noise(children: np.ndarray, total: np.ndarray) -> np.ndarray:
+    """The node's variance, or a child's spread about the node's mean where that is larger.
+
+    So an outlier counts as one row, however far out. The last terms cover rounding error.
+    """
+    *_, centre, variance = _moments(total[..., None, None], 0.0)
+    *_, mean, spread = _moments(children, 0.0)
+    return np.maximum(variance, spread + (mean - centre) ** 2) + 1e-12 * centre**2 + 1e-200

@@ -93,7 +93,7 @@ class Stall:
             left = np.unpackbits(nodes["members"][0], bitorder="little").astype(bool)
             return self._listed(j[kept[at]], left)
 
-        return self._two_way(found.left[:, kept], charge, cut)
+        return self._two_way(found.left.take(kept, 1), charge, cut)
 
     def _grid(self, quantiles: int) -> np.ndarray:
         """(columns, quantiles - 1): the bin in use after which each quantile's cut falls."""
