@@ -83,8 +83,11 @@ def read_json(document: Mapping[str, Any], data: Any, rounds: int) -> TreeModel:
     trees = model["trees"][: model["iteration_indptr"][rounds] if rounds else None]
     labels = _labels(model.get("cats", {}).get("enc", []), data)
     coded = [j for j, kind in enumerate(learner.get("feature_types", [])) if kind == "c"]
-    codes = {j: range(_largest_code(trees, j) + 1) for j in coded if j not in labels}
     names = learner.get("feature_names")
+    # Before 3.1 a model stores no labels, and goes by the order of a frame's categories.
+    framed = {str(data.columns[j]): found for j, found in frame_categories(data).items()}
+    labels = {j: framed[names[j]] for j in coded if names and names[j] in framed} | labels
+    codes = {j: range(_largest_code(trees, j) + 1) for j in coded if j not in labels}
     features = described(names or numbered(int(settings["num_feature"])), {**labels, **codes})
     base = float(np.float32(settings["base_score"].strip("[]")))
     base = math.log(base / (1 - base)) if objective in _LOGISTIC else base
@@ -145,6 +148,8 @@ def _flat(tree: Mapping[str, Any], features: Sequence[Feature]) -> FlatTree:
     number = np.full(len(left) + 1, -1)
     number[order] = np.arange(len(order))
     conditions = np.array(tree["split_conditions"], np.float32)[order]
+    # XGBoost 2 writes NaN as the condition of a split on categories.
+    conditions[np.isnan(conditions) & (np.take(left, order) >= 0)] = 0
     column = tree["split_indices"]
     return assemble(
         features,
