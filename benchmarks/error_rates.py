@@ -59,7 +59,7 @@ USUAL_EFFECT = {"normal": 0.5, "rare binary": 0.005, "spend": 1.0, "refunds": 1.
 
 def plain(seed, boost, *, kind, shares, costly, stratified=False):
     rng = np.random.default_rng([seed, 1])
-    n = 3_000 if kind == "normal" else 10_000 if shares[0] == 0.5 else 20_000
+    n = 3_000 if kind == "normal" else 10_000 if shares[0] == 0.5 else 14_000
     data, effect = people(rng, n), USUAL_EFFECT[kind] * costly
     arm, options = rng.choice(len(shares), n, p=shares), {"cost": effect}
     if stratified:

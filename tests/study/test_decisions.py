@@ -154,6 +154,8 @@ def test_the_published_recipe_gives_the_tree_all_of_alpha():
     study = analyze(experiment(), method="tree", test="welch", adjust=False)
     assert study.claims[0].level == 0.025
     assert not study.rule_claims
+    assert 0 <= study.decision.floor < 0.5
+    assert 0.25 < analyze(experiment(), method="tree", max_depth=1).decision.floor < 0.5
     assert study.decision.beats_blankets
     assert study.policy.tree.columns_used == ("x",)
 

@@ -86,6 +86,8 @@ def test_a_rollout_needs_only_the_arms_that_the_rule_uses(tmp_path):
     study = analyze(first, cost={"call": 2, "mail": 1})
     confirmed = study.confirm(experiment(seed=1, effect=lambda d: 2.0, p=(0.1, 0.9)), out=tmp_path)
     assert confirmed.decision.verdict == "everyone"
+    with pytest.raises(lp.InputError, match="already used"):
+        study.confirm(take(experiment(seed=1, p=(0.1, 0.9)), slice(3000)), out=tmp_path)
     assert "Confirmed: Give mail to everyone." in repr(lp.load(next(tmp_path.iterdir())))
 
 

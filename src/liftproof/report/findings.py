@@ -121,9 +121,10 @@ class Findings:
         if decision.ceiling is not None:
             arm = self.study.design.labels.index(decision.ceiling_over)
             base = f"giving everyone {self.names[arm]}" if arm else "treating nobody"
+            kind = "short rule" if self.study.allocation.family_gain else "rule"
             most = self.units.money(decision.ceiling, math.ceil)
             yield Statement(
-                self.proven, f"No short rule tested gains more than {most} per row over {base}."
+                self.proven, f"No {kind} tested gains more than {most} per row over {base}."
             )
 
     def differences(self) -> list[Statement]:

@@ -46,7 +46,7 @@ def plan_text(plan: Plan) -> str:
         f"Plan from {trained:,} training rows. Nothing is certified, and these effects run high.": [
             f"  {line}" for line in table.splitlines()
         ],
-        "Candidate rules, beside every blanket rule and short rule": [
+        "Rules learned from them, which will be tested too": [
             _wrapped(rule, "  ", "    ") for rule in plan.rule_sentences()
         ],
         "Notes": [_wrapped(note, "  ", "    ") for note in plan.notes],

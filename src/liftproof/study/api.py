@@ -15,7 +15,12 @@ from liftproof.study import folder
 from liftproof.study.axes import BINS, axes_of
 from liftproof.study.certifying import test_plan
 from liftproof.study.checks import check_design
-from liftproof.study.confirming import check_new, confirm_rule, confirmation_question
+from liftproof.study.confirming import (
+    check_new,
+    check_one_look,
+    confirm_rule,
+    confirmation_question,
+)
 from liftproof.study.identity import order_total
 from liftproof.study.learners import describe
 from liftproof.study.memory import MemorySource, columns_in_use
@@ -102,6 +107,7 @@ def confirm(
 ) -> Study:
     question = confirmation_question(study, _names(data, study.question), columns)
     with _opened(data, question, study.design.features) as source:
+        check_one_look(source, folder.earlier_confirmations(out) if out else [])
         confirmed = confirm_rule(study, question, source, new)
     return _finished(replace(confirmed, command=command), out, study.what_if)
 

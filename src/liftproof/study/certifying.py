@@ -56,7 +56,7 @@ def test_plan(plan: Plan, source: Source, side: Side, training: Training | None 
         FixedRule(rule.tree, np.arange(len(rule.training.array)), moments, rule.training)
         for rule, moments in zip(plan.rules, by_action, strict=True)
     ]
-    contest = _contest(groups, groups.verdicts(tree_claims), fixed, family, allocation, budget)
+    contest = _contest(groups, tree_claims, fixed, family, allocation, budget)
     chosen = choose(contest, budget)
 
     tree_claims = Claims(c.mirrored() if question.lower_is_better else c for c in tree_claims)
@@ -96,7 +96,7 @@ def _gatherer(source: Source, side: Side, training: Training | None) -> Gather:
 
 def _contest(
     groups: GroupTree,
-    verdicts: np.ndarray,
+    tree_claims: Claims,
     fixed: list[FixedRule],
     family: Family | None,
     allocation: Allocation,
@@ -104,7 +104,7 @@ def _contest(
 ) -> Contest:
     """Every candidate: the blanket rules, the learned ones, the family's best and the tree's."""
     learned = LearnedRules(fixed, groups.appraiser, allocation, family)
-    nodes = groups.tree.n_nodes
+    nodes, verdicts = groups.tree.n_nodes, groups.verdicts(tree_claims)
     for_everyone = [groups.rule(np.full(nodes, arm)) for arm in range(learned.arms)]
     blankets = family.blankets() if family else list(map(learned.appraise, for_everyone))
     blankets = _with_root_verdicts(blankets, verdicts[0])
@@ -120,9 +120,9 @@ def _contest(
             [groups.beats_everyone(arm, actions, verdicts) for arm in range(learned.arms)]
         )
         inherited = learned.appraise(groups.rule(actions), tested=False)
-        rules.append(
-            replace(inherited, beats=beats, floor=np.where(beats, 0, -np.inf), held_out=False)
-        )
+        floor = np.where(beats, 0, -np.inf)
+        floor[0] = groups.floor(actions, tree_claims)
+        rules.append(replace(inherited, beats=beats, floor=floor, held_out=False))
     elif arm := actions[groups.tree.leaves[0]]:
         blankets[arm] = blankets[arm].also_beating(np.arange(learned.arms) == 0)
     return Contest(blankets, rules, base, ceiling)

@@ -66,6 +66,16 @@ def check_new(overlap: Overlap, unit: str | None, vouched: bool) -> None:
         )
 
 
+def check_one_look(source: Source, earlier: Sequence[Study]) -> None:
+    """Confirming a growing rollout week after week, until it passes, is peeking."""
+    for study in earlier:
+        if study.fingerprint != source.fingerprint() and source.overlap(study.sketch).contents:
+            raise InputError(
+                "Some of these rows were already used for a confirmation in this folder, and rows "
+                "can be tested once. Give only the rows that have come in since."
+            )
+
+
 def _check_unused(study: Study, source: Source, new: bool) -> None:
     # A sample holds training rows alone, which is what the plan's sketch was made from.
     sketches = [study.sketch] if source.searchable else [study.sketch, study.plan.sketch]

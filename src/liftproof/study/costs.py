@@ -48,12 +48,6 @@ def per_arm(setting: Any, name: str, arms: Sequence[str]) -> dict[str, Any]:
     return named
 
 
-def named_columns(setting: Any) -> list[str]:
-    """The columns that an option of numbers or column names refers to."""
-    items = setting.values() if isinstance(setting, Mapping) else [setting]
-    return [item for item in items if isinstance(item, str)]
-
-
 def prices(question: Question, arms: Sequence[str]) -> tuple[Price, ...]:
     """Each arm's price, the free control first. A threshold is priced at what it is worth."""
     named = list(dict.fromkeys([*arms, *(question.earlier_arms or ())]))

@@ -89,6 +89,10 @@ def save_study(study: Study, folder: PathLike) -> Path:
     return target
 
 
+def earlier_confirmations(folder: PathLike) -> list[Study]:
+    return list(filter(None, map(load_study, sorted(Path(folder).glob("confirmation-*")))))
+
+
 def home_of(study: Study, folder: PathLike) -> Path:
     """Second looks and confirmations go in folders of their own, inside the study's."""
     if study.what_if:

@@ -17,6 +17,8 @@ from liftproof.study.rulebook import blanket, edge_words, leaves_below, with_act
 from liftproof.trees.flat import FlatTree
 from liftproof.trees.rules import Labels
 
+_SURE_Z = 5  # The groups' shares are estimates too. Allowing this much costs next to no level.
+
 
 @dataclass(frozen=True)
 class GroupSummary:
@@ -139,6 +141,29 @@ class GroupTree:
         )
         training = Moments(self.training).merged(members).sums
         return FixedRule(tree, used, self.evaluation.merged(members), training)
+
+    def floor(self, actions: np.ndarray, claims: Claims) -> float:
+        """A lower bound on the inherited rule's gain, from the bounds of the groups it treats."""
+        tree, labels, sums = self.tree, self.appraiser.design.labels, self.evaluation.sums
+        node_of = {group.name: at for at, group in zip(self.shown, self.groups, strict=True)}
+        least = np.full((tree.n_nodes, len(labels)), -np.inf)
+        least[:, 0] = 0
+        for claim in claims:
+            if claim.kind == "effect":
+                low = claim.reportable_bound[0] - claim.threshold
+                least[node_of[claim.node], labels.index(claim.arm)] = low
+        shares, own = sums.rows.sum(1) / sums.rows[0].sum(), least[np.arange(len(least)), actions]
+        best = np.stack([shares * own, shares * own**2], axis=1)
+        uniform = tree.left < 0
+        for node in np.flatnonzero(tree.left >= 0)[::-1]:
+            children = [tree.left[node], tree.right[node]]
+            uniform[node] = (uniform[children] & (actions[children] == actions[node])).all()
+            if not uniform[node] or best[children, 0].sum() > best[node, 0]:
+                best[node] = best[children].sum(0)
+        if not best[0, 0] > 0:
+            return 0.0
+        share_error = np.sqrt(max(best[0, 1] - best[0, 0] ** 2, 0) / sums.units[0].max())
+        return max(0.0, float(best[0, 0] - _SURE_Z * share_error))
 
     def beats_everyone(self, arm: int, actions: np.ndarray, verdicts: np.ndarray) -> bool:
         """Whether the rows kept from `arm` make up groups where it is certified not to pay."""

@@ -64,7 +64,7 @@ class LearnedRules:
         usual = math.log(len(tree.features))
         splits = [charges.get(tree.columns[j].name, usual) for j in tree.feature[tree.left >= 0]]
         penalty = sum(splits) + LONGER_PENALTY[0] * max(len(splits) - 1, 0)
-        penalty += math.log(self.arms - 1) * max(np.count_nonzero(tree.value[tree.leaves]) - 1, 0)
+        penalty += math.log(self.arms - 1) * max(int((tree.value[tree.leaves] > 0).sum()) - 1, 0)
         critical = self.family.critical[0] if self.family else _USUAL_CRITICAL
         return replace(
             found,

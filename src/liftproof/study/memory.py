@@ -10,10 +10,10 @@ from liftproof.claims.moments import Moments
 from liftproof.study import splitting
 from liftproof.study.assignment import arm_kind, blank_arm, inverse_chances, ordered_arms
 from liftproof.study.checks import check_missing_outcomes
-from liftproof.study.costs import Price, check_cost_column, named_columns, prices
+from liftproof.study.costs import Price, check_cost_column, prices
 from liftproof.study.identity import Overlap, Sketch, fingerprint, outcome_free_total
 from liftproof.study.measures import Measures
-from liftproof.study.question import Question
+from liftproof.study.question import Question, named_columns
 from liftproof.study.source import Design, Partition, Rows, Side, by_flag
 from liftproof.study.tally import RowTally
 from liftproof.table import Feature, Table, group_codes, read_table

@@ -101,6 +101,9 @@ class Question:
         for name, choices in _CHOICES.items():
             if getattr(self, name) not in choices:
                 raise InputError(f"{name} is {getattr(self, name)!r}. Give {listing(choices)}.")
+        for name in ("lower_is_better", "adjust", "two_sided"):
+            if getattr(self, name) not in (True, False):
+                raise InputError(f"{name} is {getattr(self, name)!r}. Give True or False.")
         has_cost = self.cost != 0 or self.cost_on_purchase != 0
         clashes = {
             "Give a cost or a threshold, not both.": self.threshold is not None and has_cost,
@@ -132,6 +135,15 @@ class Question:
                 raise InputError(f"{role} must be the name of a column.")
         if fold_name(self.treatment) == fold_name(self.outcome):
             raise InputError(f"{self.outcome!r} is both treatment and outcome. Name two columns.")
+        design = [self.id, self.cluster, self.strata, self.split]
+        for name in filter(
+            None, [*design, *named_columns(self.cost), *named_columns(self.propensity)]
+        ):
+            if fold_name(name) in map(fold_name, (self.treatment, self.outcome)):
+                raise InputError(
+                    f"{name!r} is the treatment or the outcome, so it cannot also be an id, "
+                    "cluster, stratum, split, cost or propensity. Name another column."
+                )
         features = {fold_name(name): name for name in self.features}
         for role in ("treatment", "outcome", "id", "cluster"):
             if name := features.get(fold_name(getattr(self, role) or "")):
@@ -194,3 +206,9 @@ def _among_features(names: Any, features: tuple[str, ...]) -> tuple[str, ...]:
                 f"banned names {name!r}, which is no feature. {suggestion(name, features)}"
             )
     return tuple(sorted({known[fold_name(str(name))] for name in as_names(names)}))
+
+
+def named_columns(setting: Any) -> list[str]:
+    """The columns that an option of numbers or column names refers to."""
+    items = setting.values() if isinstance(setting, Mapping) else [setting]
+    return [item for item in items if isinstance(item, str)]

@@ -17,9 +17,9 @@ from liftproof.study.assignment import (
     own_chances,
     stratum_lacks_arm,
 )
-from liftproof.study.costs import bad_cost, named_columns, prices
+from liftproof.study.costs import bad_cost, prices
 from liftproof.study.queried.tally import positive
-from liftproof.study.question import Question
+from liftproof.study.question import Question, named_columns
 from liftproof.study.source import Design
 from liftproof.study.splitting import cluster_parted, id_spans_clusters
 from liftproof.table.columns import MAX_LEVELS, Column
