@@ -1,4 +1,6 @@
+import signal
 import tempfile
+import threading
 
 import duckdb
 import numpy as np
@@ -13,6 +15,7 @@ from liftproof.study.memory import MemorySource
 from liftproof.study.queried import source as queried
 from liftproof.study.question import Question
 from liftproof.table import duck, large
+from liftproof.table.sources import workspace
 
 pytestmark = pytest.mark.usefixtures("all_large")
 
@@ -146,3 +149,12 @@ def test_a_reordered_table_of_few_distinct_rows_is_recognised(parquet):
     plan = explore(parquet(data), features=["x"], cost=0.1)
     with pytest.raises(lp.InputError, match="trained on"):
         plan.certify(parquet(take(data, slice(None, None, -1))))
+
+
+def test_ctrl_c_during_a_query_is_a_keyboard_interrupt(request):
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
+    with pytest.raises(KeyboardInterrupt), workspace("count") as (connection, scratch):
+        threading.Timer(0.3, signal.raise_signal, [signal.SIGINT]).start()
+        connection.execute("SELECT max(md5(range::VARCHAR)) FROM range(1_000_000_000)")
+    assert not scratch.exists()

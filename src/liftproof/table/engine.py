@@ -65,3 +65,8 @@ def refusing(action: str) -> Iterator[None]:
         if "CSV Error" in cause:
             cause += "\nLook there for an unclosed quote, or a separator in a cell without quotes."
         raise InputError(f"Cannot {action}: {cause[:600]}") from error
+    except RuntimeError as error:
+        # This is how DuckDB reports Ctrl-C during a query.
+        if str(error) == "Query interrupted":
+            raise KeyboardInterrupt from None
+        raise

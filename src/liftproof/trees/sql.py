@@ -124,7 +124,7 @@ def condition_expression(
 
 
 def _cast(value: Any, to: str) -> exp.Expression:
-    return exp.Cast(this=value, to=exp.DataType.build(to))
+    return exp.Cast(this=value, to=exp.DataType(this=exp.DataType.Type[to.upper()]))
 
 
 def _typed_column(feature: Feature, dialect: str) -> exp.Expression:

@@ -42,7 +42,7 @@ class QueryTally:
         quantities = (exp.convert(1), *map(exp.column, _quantities(layout)))
         terms = layout.terms(quantities[0], quantities[1], list(quantities[2:]))
         query = exp.select("cell", *_sums(terms)).group_by("cell")
-        found = self._matrix(query.from_(self._measured(rows, crossings, measures).subquery("m")))
+        found = self._matrix(query.from_(self._measured(rows, crossings, measures), copy=False))
         totals = self._by_partition(found[:, 0], found[:, 1:], crossings)
         return [
             Moments(Sums(_margin(totals[home], crossings[home], partition), layout))
@@ -50,12 +50,12 @@ class QueryTally:
         ]
 
     def _of_clusters(
-        self, measured: exp.Select, partitions: Sequence[Partition], layout: Layout
+        self, measured: exp.Subquery, partitions: Sequence[Partition], layout: Layout
     ) -> list[Moments]:
         """A cluster's rows in one cell are a piece. Products join the pieces of a cluster."""
         names, starts = _quantities(layout), self._starts(partitions)
         pieces = exp.select("unit", "cell", "count(*) AS n", *(f"sum({q}) AS {q}" for q in names))
-        pieces = pieces.from_(measured.subquery("m")).group_by("unit", "cell")
+        pieces = pieces.group_by("unit", "cell").from_(measured, copy=False)
         own = [exp.column(name, "a") for name in ("n", *names)]
         sums = _sums(layout.terms(own[0], own[1], list(own[2:])))
         if not self._may_span(partitions):
@@ -92,10 +92,10 @@ class QueryTally:
 
     def _measured(
         self, rows: exp.Select, partitions: Sequence[Partition], measures: Measures | None
-    ) -> exp.Select:
+    ) -> exp.Subquery:
         """Each row once per partition, with its cell, its weight and its weighted measures."""
         trees = list(dict.fromkeys(tree for partition in partitions for tree in partition))
-        routes = [self._value(tree, int).as_(f"t{j}") for j, tree in enumerate(trees)]
+        routes = [self._value(tree, int).as_(f"t{j}", copy=False) for j, tree in enumerate(trees)]
         carried = ["unit"] * self._design.clustered
         weight = "weight" if self._design.weighted else "1 AS weight"
         routed = exp.select("arm", "y", "paid", weight, *carried, *routes)
@@ -117,7 +117,8 @@ class QueryTally:
         every = exp.Explode(this=exp.Array(expressions=cells)) if len(cells) > 1 else cells[0]
         routed = routed.from_(rows.subquery("r"), copy=False)
         measured = exp.select(exp.alias_(every, "cell"), "weight AS w", *carried, *values)
-        return measured.from_(routed.subquery("t", copy=False), copy=False)
+        measured = measured.from_(routed.subquery("t", copy=False), copy=False)
+        return measured.subquery("m", copy=False)
 
     def _predicted(self, adjustment: Adjustment) -> tuple[Any, Any]:
         terms, trees = [], adjustment.trees
@@ -170,7 +171,8 @@ def _added(terms: Sequence[Any]) -> Any:
     """By halves, so that a hundred terms do not nest a hundred deep."""
     if len(terms) < 2:
         return terms[0] if terms else literal(0.0)
-    return _added(terms[: len(terms) // 2]) + _added(terms[len(terms) // 2 :])
+    first, second = _added(terms[: len(terms) // 2]), _added(terms[len(terms) // 2 :])
+    return exp.Paren(this=exp.Add(this=first, expression=second))
 
 
 def _crossed(partitions: Sequence[Partition]) -> tuple[list[Partition], list[int]]:
