@@ -8,8 +8,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Group, Parameter
 
 from liftproof import stored
-from liftproof.cli.output import names
-from liftproof.errors import InputError
+from liftproof.cli.output import by_arm, names
 
 _COLUMNS, _MONEY, _DESIGN, _METHOD, _STEERING, _WORDING = (
     Group.create_ordered(name)
@@ -113,7 +112,7 @@ class QuestionOptions:
     def keywords(self) -> dict[str, Any]:
         options = {field.name: getattr(self, field.name) for field in fields(self)}
         for name in ("cost", "cost_on_purchase", "threshold", "propensity", "shares"):
-            options[name] = _by_arm(name, options[name] or [])
+            options[name] = by_arm(name, options[name])
         if self.labels:
             options["labels"] = stored.parse_json(stored.read_text(self.labels), str(self.labels))
         lists = {"features": names(self.features), "banned": names(self.banned)}
@@ -139,17 +138,3 @@ def read_rules(items: list[str] | None) -> list[Any] | None:
     from liftproof.trees import Chain
 
     return items and [Chain.load(i) if i.lower().endswith(".json") else i for i in items]
-
-
-def _by_arm(name: str, items: list[str]) -> Any:
-    """One value for every arm, or a mapping from ARM=VALUE items. A bare value covers the rest."""
-    settings: dict[str, Any] = {}
-    for item in items:
-        arm, _, text = item.rpartition("=")
-        if (arm or "*") in settings:
-            raise InputError(f"--{name.replace('_', '-')} is given twice for {arm or 'all arms'}.")
-        try:
-            settings[arm or "*"] = float(text)
-        except ValueError:
-            settings[arm or "*"] = text.strip()
-    return settings.get("*") if set(settings) <= {"*"} else settings

@@ -31,7 +31,7 @@ def run(
     first_split: str | None = None,
     measure: str | None = None,
     prune: int | None = None,
-    missing: Literal["one", "every"] = "one",
+    missing_branch: Literal["one", "every"] = "one",
     simplify: bool = False,
     explain: int | None = None,
     labels: Path | None = None,
@@ -76,7 +76,7 @@ def run(
         entropy, gini or accuracy; squared_error; effect or policy.
     prune
         Cut the tree back by cross-validation with this many folds.
-    missing
+    missing_branch
         Whether a missing value takes one branch or every branch.
     simplify
         Merge the leaves that decide alike.
@@ -108,7 +108,7 @@ def run(
         "first_split": first_split,
         "measure": measure,
         "prune": prune,
-        "missing": missing,
+        "missing": missing_branch,
         "labels": labels and stored.parse_json(stored.read_text(labels), str(labels)),
     }
     tree = _fitted(
@@ -124,7 +124,7 @@ def run(
     def page() -> str:
         from liftproof.report.pages import tree_page
 
-        sql = tree.to_sql(dialect, "decision" if missing == "one" else "leaf")
+        sql = tree.to_sql(dialect, "decision" if missing_branch == "one" else "leaf")
         title = f"A tree for {f'the effect of {treatment} on ' if treatment else ''}{target}"
         return tree_page(title=title, svg=tree.to_svg(row), text=text, sql=sql, facts=facts)
 
@@ -156,8 +156,7 @@ def _check_outputs(outputs: list[Path], inputs: list[Any]) -> None:
     for path in outputs:
         if path.suffix.lower() not in _FORMATS:
             raise InputError(f"Cannot tell what to write to {path}. End it in {listing(_FORMATS)}.")
-        if path.exists() and any(Path(given).exists() and path.samefile(given) for given in inputs):
-            raise InputError(f"The output {path} is also an input. Choose another name for it.")
+        stored.keep_inputs(path, *inputs)
 
 
 def _read(

@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 
 from liftproof.errors import InputError, listing
+from liftproof.scores import find_control
 from liftproof.study.costs import per_arm
 from liftproof.study.question import Question
 from liftproof.study.source import MAX_ARMS, Design
 from liftproof.table import Table, group_codes, match_label
 from liftproof.table.columns import bad_cell
-from liftproof.table.labels import fold
 from liftproof.trees.rules import Label
 
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]*[1-9])?")
-_IMPLIED_CONTROLS = ({"0": "1"}, {"false": "true"}, {"no": "yes"})
 
 
 def ordered_arms(question: Question, labels: Sequence[str]) -> tuple[str, ...]:
@@ -32,13 +31,7 @@ def ordered_arms(question: Question, labels: Sequence[str]) -> tuple[str, ...]:
             f"The treatment column {column!r} has {len(labels):,} different values, over the limit "
             f"of {MAX_ARMS} arms. Is it the right column?"
         )
-    ordered = sorted(labels, key=fold)
-    if question.control is not None:
-        control = match_label(question.control, labels)
-    elif len(labels) == 2 and {fold(ordered[0]): fold(ordered[1])} in _IMPLIED_CONTROLS:
-        control = ordered[0]
-    else:
-        raise InputError(f"Say which arm is the control. {column!r} holds {listing(labels, 20)}.")
+    control = labels[find_control(labels, question.control)]
     return (control, *(label for label in labels if label != control))
 
 

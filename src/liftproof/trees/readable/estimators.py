@@ -9,7 +9,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import column_or_1d
 
 from liftproof import stored
-from liftproof.errors import InputError, listing
+from liftproof.errors import InputError, check_whole, listing
 from liftproof.scores import arm_codes, finite, per_row, propensities
 from liftproof.table import Column, Feature, group_codes, read_table
 from liftproof.table.arrays import as_array, distinct_values, is_bare
@@ -22,7 +22,7 @@ from liftproof.trees.readable.growing import Grower, flattened
 from liftproof.trees.readable.measures import Classes, Effects, Numbers, Task
 from liftproof.trees.readable.menu import Menu
 from liftproof.trees.readable.reading import percent
-from liftproof.trees.readable.steering import check_whole, rules_of
+from liftproof.trees.readable.steering import rules_of
 from liftproof.trees.rules import Labels, check_labels
 from liftproof.wording import number
 

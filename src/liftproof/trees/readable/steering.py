@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any
 
-from liftproof.errors import InputError, listing, suggestion
+from liftproof.errors import InputError, check_whole, listing, suggestion
 from liftproof.stored import plain, plain_fields
 from liftproof.table.columns import Feature
 from liftproof.table.labels import locate
@@ -131,11 +130,6 @@ def positions(names: Any, features: Sequence[Feature]) -> list[int]:
             check_whole("A column's position", name, 0, len(known) - 1)
         found.append(locate([name], known)[0] if isinstance(name, str) else int(name))
     return found
-
-
-def check_whole(name: str, value: Any, least: int, most: int) -> None:
-    if not isinstance(value, Integral) or not least <= int(value) <= most:
-        raise InputError(f"{name} is {value!r}. Give a whole number from {least} to {most:,}.")
 
 
 def first_split_of(given: Any) -> str | int | Rule | Split | None:
