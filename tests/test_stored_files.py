@@ -4,8 +4,10 @@ import copy
 import errno
 import json
 import os
+import zipfile
 from functools import reduce
 from operator import getitem
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -80,7 +82,14 @@ def certificate(folder):
     return path, accepted
 
 
-KINDS = [study, plan, forest, calibrator, isotonic, monitor, tree_model, certificate]
+def readable_tree(folder):
+    lp.trees.ReadableTreeClassifier(max_depth=2).fit(X, X[:, 0] > X[:, 1]).save(
+        path := folder / "tree.json"
+    )
+    return path, lambda: lp.trees.load_tree(path).predict_proba(X).tolist()
+
+
+KINDS = [study, plan, forest, calibrator, isotonic, monitor, tree_model, readable_tree, certificate]
 
 
 @pytest.fixture(scope="module", params=KINDS)
@@ -200,3 +209,27 @@ def test_a_write_that_fails_midway_leaves_the_earlier_file(name, tmp_path):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert (list(tmp_path.iterdir()), out.read_text()) == ([out], "earlier")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_files_of_each_released_format_still_open(kind, tmp_path):
+    """tests/stored holds a file of each format version, and what it gave when it was written."""
+    path, load = kind(tmp_path)
+    archives = sorted((Path(__file__).parent / "stored").glob(f"{kind.__name__}-v*.zip"))
+    assert archives
+    for archive in archives:
+        with zipfile.ZipFile(archive) as files:
+            path.write_bytes(files.read("file"))
+            assert_holds(stored.plain(load()), json.loads(files.read("expected.json")))
+
+
+def assert_holds(found, expected):
+    """Later releases may add fields, but must keep every value."""
+    if isinstance(expected, dict):
+        for key, value in expected.items():
+            assert_holds(found[key], value)
+    elif isinstance(expected, list):
+        for pair in zip(found, expected, strict=True):
+            assert_holds(*pair)
+    else:
+        assert found == (pytest.approx(expected) if isinstance(expected, float) else expected)

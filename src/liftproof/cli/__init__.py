@@ -38,6 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         help_format="plaintext",
         default_parameter=Parameter(negative=()),
         result_action="return_value",
+        suppress_keyboard_interrupt=False,
     )
     for position, name in enumerate(COMMANDS):
         app.command(import_module(f"liftproof.cli.{name}").run, name=name, sort_key=position)
