@@ -99,7 +99,7 @@ def condition_expression(
 ) -> Any:
     """A test that is true where `condition` holds, and false or NULL elsewhere."""
     feature = condition.feature
-    if isinstance(feature, Derived) or getattr(condition, "holes", ()):
+    if isinstance(feature, Derived) or getattr(condition, "holes", None):
         from liftproof.trees.derived_sql import compound_condition
 
         return compound_condition(condition, dialect, coded)
