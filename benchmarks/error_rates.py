@@ -9,7 +9,7 @@ often a paying rule is certified once the effect in 40% of rows is raised by 4 s
 
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -220,7 +220,7 @@ def false_statements(study, experiment):
 
     decision, budget, gain = study.decision, study.question.budget, 0.0
     if population:
-        treated = study.policy.rule_actions(study.policy.read(population))
+        treated = replace(study.policy, fraction=1.0).predict(population)
         gain = study.policy.fraction * (net[:, 1] * treated).mean()
     blankets = net.mean(0) * (1 if budget is None else min(1, budget / cost))
     most = net.max(1).mean() - net.mean(0)[decision.ceiling_over]
