@@ -257,7 +257,7 @@ def test_ctrl_c_stops_a_search(hard):
     for ask, rows in ((explainer.explain, x), (explainer.explain_batch, [x] * 3)):
         threading.Timer(0.3, _thread.interrupt_main).start()
         with pytest.raises(KeyboardInterrupt):
-            ask(rows, target, time_limit=np.inf)
+            ask(rows, target, time_limit=60)
 
 
 def test_contradictions_are_named(light):

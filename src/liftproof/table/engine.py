@@ -26,6 +26,8 @@ def connect(scratch: Path | None = None) -> Connection:
         }
     )
     connection.execute("SET enable_progress_bar = false")
+    # DuckDB turns a long IN list into a hash join, which lets threads reorder the rows.
+    connection.execute("SET disabled_optimizers = 'in_clause'")
     return connection
 
 
@@ -42,6 +44,11 @@ def literal(text: str) -> str:
 
 def literals(texts: Iterable[str]) -> str:
     return ", ".join(map(literal, texts))
+
+
+def among(value: str, texts: Iterable[str]) -> str:
+    """Like IN, but it keeps rows in order also on a user's own connection."""
+    return f"list_contains([{literals(texts)}], {value})"
 
 
 def identifier(name: str) -> str:

@@ -3,7 +3,7 @@
 Values are DOUBLE, and NULL where the cell does not hold such a thing.
 """
 
-from liftproof.table.engine import literal, literals
+from liftproof.table.engine import among, literal, literals
 from liftproof.table.labels import FALSE_WORDS, MISSING_VALUES, TRUE_WORDS
 
 CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|PLN|kr|zł"
@@ -26,7 +26,7 @@ def trimmed(cell: str) -> str:
 
 
 def is_missing(text: str) -> str:
-    return f"({text} IS NULL OR lower({text}) IN ({literals(MISSING_VALUES)}))"
+    return f"({text} IS NULL OR {among(f'lower({text})', MISSING_VALUES)})"
 
 
 def has_leading_zero(text: str) -> str:
@@ -73,10 +73,8 @@ def number(text: str, decimal: str) -> str:
 
 
 def truth(text: str) -> str:
-    yes, no = literals(TRUE_WORDS), literals(FALSE_WORDS)
-    return (
-        f"CASE WHEN lower({text}) IN ({yes}) THEN 1 WHEN lower({text}) IN ({no}) THEN 0 END::DOUBLE"
-    )
+    yes, no = (among(f"lower({text})", words) for words in (TRUE_WORDS, FALSE_WORDS))
+    return f"CASE WHEN {yes} THEN 1 WHEN {no} THEN 0 END::DOUBLE"
 
 
 def days(moment: str) -> str:
