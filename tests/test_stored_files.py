@@ -55,7 +55,9 @@ def monitor(folder):
     watcher = calibration.CalibrationMonitor()
     watcher.update(LABELS, SCORES)
     watcher.to_json(path := folder / "monitor.json")
-    return path, lambda: repr(calibration.CalibrationMonitor.from_json(path).update(LABELS, SCORES))
+    return path, lambda: stored.plain(
+        calibration.CalibrationMonitor.from_json(path).update(LABELS, SCORES)
+    )
 
 
 def booster():
@@ -68,7 +70,12 @@ def tree_model(folder):
 
 
 def certificate(folder):
-    model, path = lp.trees.from_model(booster()), folder / "certificate.json"
+    # A model fitted afresh may differ in its last bits from the one that a kept certificate names.
+    with zipfile.ZipFile(Path(__file__).parent / "stored/tree_model-v1.zip") as files:
+        model, path = (
+            lp.trees.from_model(files.extract("file", folder)),
+            folder / "certificate.json",
+        )
     explainer = Explainer(model, X)
     explainer.certificate(
         explainer.explain(X[X[:, 0].argmax()], Target.probability("<=", 0.4)), path
