@@ -32,7 +32,16 @@ class Seconds(float):
 
 def command(*arguments: object) -> Job:
     """A job that runs the command line in a fresh process."""
-    line = [sys.executable, "-m", "liftproof", *map(str, arguments)]
+    return _python("-m", "liftproof", *arguments)
+
+
+def script(code: str, *arguments: object) -> Job:
+    """A command's peer: the script that a user would write instead, in a fresh process."""
+    return _python("-c", code, *arguments)
+
+
+def _python(*arguments: object) -> Job:
+    line = [sys.executable, *map(str, arguments)]
     return lambda: subprocess.run(line, check=True, capture_output=True)
 
 
