@@ -3,6 +3,7 @@
 A `bench_*.py` module lists its `CASES`. Run one module directly, or all through `run.py`.
 """
 
+import os
 import resource
 import subprocess
 import sys
@@ -42,7 +43,9 @@ def script(code: str, *arguments: object) -> Job:
 
 def _python(*arguments: object) -> Job:
     line = [sys.executable, *map(str, arguments)]
-    return lambda: subprocess.run(line, check=True, capture_output=True)
+    # Installed packages have their bytecode, so compiling it is no part of anyone's start-up.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    return lambda: subprocess.run(line, check=True, capture_output=True, env=environment)
 
 
 def cpu_seconds(job: Job) -> float:
