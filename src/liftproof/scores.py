@@ -22,19 +22,26 @@ class Arms(NamedTuple):
 def arm_codes(treatment: Any, control: Any = None) -> Arms:
     """Number the arms of an array or a `Column`. 0/1, false/true and no/yes imply a control."""
     codes, labels = _distinct(treatment)
+    order = arm_order(labels, control)
+    return Arms(np.argsort(order)[codes] if order[0] else codes, tuple(labels[k] for k in order))
+
+
+def arm_order(
+    labels: Sequence[Any], control: Any, what: str = "The treatment", limit: int = MAX_ARMS
+) -> list[int]:
+    """The positions of an experiment's distinct labels, the control's first."""
     if len(labels) < 2:
         raise InputError(
-            f"The treatment has only one arm ({listing(labels) or 'no rows'}). "
+            f"{what} has only one arm ({listing(labels) or 'no rows'}). "
             "An experiment needs a control and at least one other arm."
         )
-    if len(labels) > MAX_ARMS:
+    if len(labels) > limit:
         raise InputError(
-            f"The treatment has {len(labels):,} different values, over the limit of {MAX_ARMS} "
-            "arms. Is it the right column?"
+            f"{what} has {len(labels):,} different values, over the limit of {limit} arms. "
+            "Is it the right column?"
         )
     first = find_control(labels, control)
-    order = [first, *(k for k in range(len(labels)) if k != first)]
-    return Arms(np.argsort(order)[codes] if first else codes, tuple(labels[k] for k in order))
+    return [first, *(k for k in range(len(labels)) if k != first)]
 
 
 def _distinct(treatment: Any) -> tuple[np.ndarray, list[Any]]:

@@ -45,6 +45,11 @@ def plain_fields(record: Any) -> dict[str, Any]:
     return {name: plain(getattr(record, name)) for name in names}
 
 
+def with_tuples(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Stored fields with their lists as tuples again: the usual start of a `from_dict`."""
+    return {name: tuple(v) if isinstance(v, list) else v for name, v in stored.items()}
+
+
 def digest(value: Any) -> str:
     """SHA-256 of the canonical JSON of `value`."""
     text = json.dumps(plain(value), sort_keys=True, separators=(",", ":"))

@@ -8,6 +8,8 @@ from scipy.special import stdtr, stdtrit
 
 from liftproof.claims.guard import Guard
 
+_PART_SIGNS = np.array([1.0, -1.0])[:, None, None]
+
 
 @dataclass(frozen=True)
 class Parts:
@@ -36,8 +38,8 @@ class Cells:
 
     def contrast(self, cells: Any, coefficient: Any) -> "Contrast":
         """One contrast for each row of `cells`, which holds flat positions in these arrays."""
-        cells = np.asarray(cells, dtype=np.intp)
-        coefficient = np.broadcast_to(np.asarray(coefficient, dtype=float), cells.shape)
+        cells = np.asarray(cells, dtype=np.intp, order="F")
+        coefficient = np.full(cells.shape, coefficient, float, order="F")
         used = coefficient != 0
         units = np.where(used, self.units.ravel()[cells], np.inf)
         # Fewer than two units show no spread. Unequal ones count for a little under their number.
@@ -67,19 +69,20 @@ class Cells:
 
 
 def _guard(parts: Parts, cells: np.ndarray, coefficient: np.ndarray, units: np.ndarray) -> Guard:
+    """Works on (parts, cells, contrasts), since NumPy is slow along short last axes."""
     count = parts.mean.shape[-1]
     mean, variance, dispersion = (
-        array.reshape(-1, count)[cells] for array in (parts.mean, parts.variance, parts.dispersion)
+        array.reshape(-1, count).T.take(cells.T, axis=1)
+        for array in (parts.mean, parts.variance, parts.dispersion)
     )
-    signed = coefficient[..., None] * (np.array([1.0, -1.0])[:count] * (parts.step or 1))
+    signed = coefficient.T * (_PART_SIGNS[:count] * (parts.step or 1))
     dispersion = np.where(signed != 0, dispersion, 0)
     pace = dispersion.max(1, keepdims=True) if parts.step is None else np.ones(1)
-    terms = (signed, units[..., None], mean, dispersion, pace)
-    shape = (len(cells), cells.shape[1] * count)
     signed_terms, counts, means, dispersions, paces = (
-        np.broadcast_to(term, mean.shape).reshape(shape) for term in terms
+        np.broadcast_to(term, mean.shape).reshape(count * cells.shape[1], len(cells)).T
+        for term in (signed, units.T, mean, dispersion, pace)
     )
-    observed = (signed**2 * variance).sum((1, 2))
+    observed = (signed**2 * variance).sum((0, 1))
     return Guard(signed_terms, counts, means, dispersions, paces, observed, parts.step is not None)
 
 

@@ -15,7 +15,7 @@ import numpy as np
 
 _FLOOR = 1e-9
 _LOG_TILT_RANGE = (-16.0, 32.0)
-_SEARCH_GRIDS = (65, 17, 17, 17)
+_SEARCH_GRIDS = [np.linspace(0, 1, points) for points in (65, 17, 17, 17)]
 
 
 @dataclass(frozen=True)
@@ -61,11 +61,11 @@ class Guard:
         """The factor where `excess` last turns positive, so a bound covers every retained null."""
         rows = np.arange(len(side))
         low, high = (np.full(len(side), end) for end in _LOG_TILT_RANGE)
-        for points in _SEARCH_GRIDS:
-            grid = np.linspace(low, high, points, axis=1)
+        for steps in _SEARCH_GRIDS:
+            grid = low[:, None] + (high - low)[:, None] * steps
             moved, factor = self._tilted(side, np.exp(grid))
             signed = excess(moved, factor)
-            last = np.where(signed <= 0, np.arange(points), 0).max(1).clip(max=points - 2)
+            last = np.minimum(((signed <= 0) * np.arange(len(steps))).max(1), len(steps) - 2)
             low, high = grid[rows, last], grid[rows, last + 1]
         before, after = signed[rows, last], signed[rows, last + 1]
         span = np.maximum(after - before, 1e-300)

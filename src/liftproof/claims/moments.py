@@ -102,6 +102,10 @@ class Moments:
     sums: Sums
     products: np.ndarray | None = None
 
+    def __getitem__(self, leaves: Any) -> "Moments":
+        products = None if self.products is None else self.products[leaves][:, :, :, leaves]
+        return Moments(self.sums[leaves], products)
+
     def merged(self, members: np.ndarray) -> "Moments":
         """The moments of groups, given a (groups, leaves) array of who belongs. They may nest."""
         members = np.asarray(members, dtype=float)

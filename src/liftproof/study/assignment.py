@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from liftproof.errors import InputError, listing
-from liftproof.scores import find_control
+from liftproof.errors import InputError
+from liftproof.scores import arm_order
 from liftproof.study.costs import per_arm
 from liftproof.study.question import Question
 from liftproof.study.source import MAX_ARMS, Design
@@ -20,19 +20,8 @@ _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]*[1-9])?")
 
 def ordered_arms(question: Question, labels: Sequence[str]) -> tuple[str, ...]:
     """The arms, control first. Only 0/1, false/true and no/yes imply which that is."""
-    column = question.treatment
-    if len(labels) < 2:
-        raise InputError(
-            f"The treatment column {column!r} has only one arm ({listing(labels) or 'no rows'}). "
-            "An experiment needs a control and at least one other arm."
-        )
-    if len(labels) > MAX_ARMS:
-        raise InputError(
-            f"The treatment column {column!r} has {len(labels):,} different values, over the limit "
-            f"of {MAX_ARMS} arms. Is it the right column?"
-        )
-    control = labels[find_control(labels, question.control)]
-    return (control, *(label for label in labels if label != control))
+    what = f"The treatment column {question.treatment!r}"
+    return tuple(labels[k] for k in arm_order(labels, question.control, what, MAX_ARMS))
 
 
 def arm_kind(arms: Sequence[str]) -> str:

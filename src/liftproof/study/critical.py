@@ -23,6 +23,7 @@ from liftproof.trees.least_squares import boost
 
 _UNITS = 1500
 _REPEATS = 512  # Each is used twice, once negated.
+_SIGNS = 4
 _LOWEST_SIMULATED_LEVEL = 0.03
 # The maximum of a smooth Gaussian field in two dimensions has a tail like k^3 exp(-k^2 / 2), so
 # for k above 4 each further factor of e in the level costs less than this much of c.
@@ -57,8 +58,7 @@ def simulate_maxima(
         return Maxima(np.empty(0))
     X, variance = _units(sample, residual, grid)
     bins = cache(lambda tree: tree.predict(X).astype(np.intp))
-    noise = np.random.default_rng(seed).standard_normal((len(X), _REPEATS), np.float32)
-    noise *= np.sqrt(variance).astype(np.float32)[:, None]
+    noise = _noise(variance, seed)
     whole, every_unit = noise.sum(0), np.arange(len(X))
     z = whole / np.float32(math.sqrt(variance.sum()))
     best = np.stack([z.clip(0) ** 2 / 2, z.clip(max=0) ** 2 / 2])
@@ -73,6 +73,14 @@ def simulate_maxima(
         scales, costs = (array.astype(np.float32) for array in (halved_precision, penalty))
         _raise_maxima(block.totals(by_bin), whole, scales, costs, best)
     return Maxima(np.sort(best.ravel())[::-1])
+
+
+def _noise(variance: np.ndarray, seed: int) -> np.ndarray:
+    """(units, repeats). A normal draw with a fresh sign is normal again, and far cheaper."""
+    rng, units = np.random.default_rng(seed), len(variance)
+    draws = rng.standard_normal((units, 1, _REPEATS // _SIGNS), np.float32)
+    scales = rng.choice([-1, 1], (units, _SIGNS, 1)) * np.sqrt(variance)[:, None, None]
+    return (scales.astype(np.float32) * draws).reshape(units, _REPEATS)
 
 
 def _units(sample: Rows, residual: np.ndarray, grid: Binner) -> tuple[np.ndarray, np.ndarray]:

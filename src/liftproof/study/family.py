@@ -61,11 +61,8 @@ class Family:
         self.whole, *by_bin = (moments.sums for moments in gather(partitions, measures))
         self.table = self.whole.added(0).added(0)
         singles = [Singles.of(a, sums.rows.sum(1)) for a, sums in zip(axes, by_bin, strict=True)]
-        trends = gather(partitions[1:], measures.only("detrended"))
-        evidence = [
-            feature_weights.main_effect(single, trend.sums, measures.adjustment, sample.X)
-            for single, trend in zip(singles, trends, strict=True)
-        ]
+        trends = [moments.sums for moments in gather(partitions[1:], measures.only("detrended"))]
+        evidence = feature_weights.main_effects(singles, trends, measures.adjustment, sample.X)
         self.charges = dict(
             zip((a.name for a in axes), feature_weights.charges(evidence), strict=True)
         )
@@ -106,13 +103,16 @@ class Family:
             )
             charge = block.surcharge + sum(self.charges[axis.name] for axis in block.axes)
             penalties.append(charge + block.is_long[:, None] * LONGER_PENALTY)
-        inside, penalty = np.concatenate(arrays), np.concatenate(penalties)
-        both = replace(self.whole, array=np.stack([inside, whole - inside], axis=1))
-        shares = both.rows.sum(2) / self.table.rows
-        penalty += size_penalty(shares)
-        kept = (shares >= MIN_SHARE).all(1)
-        kept &= (np.minimum(both.units, both.rows) >= MIN_UNITS).all((1, 2))
-        self.sums = replace(both, array=both.array[kept].reshape(-1, *whole.shape))
+        penalty = np.concatenate(penalties)
+        # Groups lie next to each other in memory, since each later step runs over all of them.
+        sides = np.empty((2 * len(penalty), *whole.shape), order="F")
+        np.subtract(whole, np.concatenate(arrays, out=sides[::2]), out=sides[1::2])
+        sums = replace(self.whole, array=sides)
+        shares = sums.rows.sum(1) / self.table.rows
+        penalty += size_penalty(shares).reshape(-1, 2)
+        large = (shares >= MIN_SHARE) & (np.minimum(sums.units, sums.rows) >= MIN_UNITS).all(1)
+        kept = large[::2] & large[1::2]
+        self.sums = replace(sums, array=sides.T.compress(kept.repeat(2), axis=-1).T)
         self.penalty = penalty[kept].ravel()
         self._positions, self._starts = np.flatnonzero(kept), np.cumsum(list(map(len, arrays)))
         penalty[~kept] = np.inf

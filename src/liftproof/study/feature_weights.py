@@ -14,7 +14,22 @@ _RANGE_HANDICAP = 4
 _TREND_ROWS = 5000
 
 
-def main_effect(single: Singles, detrended: Sums, adjustment: Adjustment, X: np.ndarray) -> float:
+def main_effects(
+    singles: Sequence[Singles], detrended: Sequence[Sums], adjustment: Adjustment, X: np.ndarray
+) -> list[float]:
+    """Each column's evidence of moving the outcome."""
+    if not singles:
+        return []
+    X = X[:_TREND_ROWS]
+    codes, trends = singles[0].axis.binner.transform(X), np.zeros(X.shape[::-1])
+    trends[adjustment.columns] = (adjustment.deviations(X) * adjustment.slope).T
+    return [
+        _main_effect(s, sums, _own_trend(s, codes[:, s.axis.column], trends[s.axis.column]))
+        for s, sums in zip(singles, detrended, strict=True)
+    ]
+
+
+def _main_effect(single: Singles, detrended: Sums, own_trend: np.ndarray) -> float:
     """The largest squared z of a group's gap in the outcome, other columns' trends removed.
 
     Arms are pooled by precision, which makes this gap uncorrelated with every effect.
@@ -31,7 +46,7 @@ def main_effect(single: Singles, detrended: Sums, adjustment: Adjustment, X: np.
     precision = 1 / (noise * (1 / sides.units).sum(0))
     inner, outer = sides.mean("detrended")
     gap = ((inner - outer) * precision).sum(1) / precision.sum(1)
-    gap += _own_trend(single, adjustment, X[:_TREND_ROWS])[large]
+    gap += own_trend[large]
     return float((gap**2 * precision.sum(1) - _RANGE_HANDICAP * single.is_long[large]).max())
 
 
@@ -41,12 +56,9 @@ def charges(evidence: Sequence[float]) -> np.ndarray:
     return np.log(odds.sum() / odds)
 
 
-def _own_trend(single: Singles, adjustment: Adjustment, X: np.ndarray) -> np.ndarray:
+def _own_trend(single: Singles, cell: np.ndarray, trend: np.ndarray) -> np.ndarray:
     """The part of each group's gap that this column's linear term took out."""
-    axis = single.axis
-    trend = adjustment.only(adjustment.columns == axis.column).predict(X)[0]
-    cell = axis.tree.predict(X).astype(np.intp)
-    by_bin = np.stack([np.bincount(cell, v, axis.size) for v in (None, trend)], axis=1)
+    by_bin = np.stack([np.bincount(cell, v, single.axis.size) for v in (None, trend)], axis=1)
     inside = single.totals(by_bin)
     outside = by_bin.sum(0) - inside
     return inside[:, 1] / inside[:, 0].clip(1) - outside[:, 1] / outside[:, 0].clip(1)

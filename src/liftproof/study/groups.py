@@ -9,12 +9,13 @@ from liftproof.claims.claim import Claims
 from liftproof.claims.hierarchy import Hierarchy
 from liftproof.claims.interweave import Group, Stakes, effect_contrasts, interweave
 from liftproof.claims.moments import Moments, Sums
-from liftproof.stored import plain_fields
+from liftproof.stored import plain_fields, with_tuples
 from liftproof.study.candidates import Appraiser
 from liftproof.study.learned import FixedRule
 from liftproof.study.plan import Proposal
-from liftproof.study.rulebook import blanket, edge_words, leaves_below, with_actions
+from liftproof.study.rulebook import blanket, leaves_below, with_actions
 from liftproof.trees.flat import FlatTree
+from liftproof.trees.readable.reading import branch_words
 from liftproof.trees.rules import Labels
 
 _SURE_Z = 5  # The groups' shares are estimates too. Allowing this much costs next to no level.
@@ -43,10 +44,7 @@ class GroupSummary:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "GroupSummary":
-        values: dict[str, Any] = {
-            k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()
-        }
-        return cls(**values)
+        return cls(**with_tuples(stored))
 
 
 class GroupTree:
@@ -66,15 +64,11 @@ class GroupTree:
         self.training = Moments(proposal.training).merged(below[self.nodes]).sums
         self.shown = [node for node in range(self.tree.n_nodes) if not self.tree.is_link(node)]
         self.groups = groups_of(self.tree, self.shown, appraiser.question.labels)
-        self._by_group = (
-            evaluation.merged(below[self.nodes[self.shown]]),
-            Moments(proposal.training).merged(below[self.nodes[self.shown]]).sums,
-        )
 
     def test(self, alpha: float) -> Claims:
         """Each treated arm gets the whole hierarchy, and an equal share of `alpha`."""
         appraiser, question = self.appraiser, self.appraiser.question
-        evaluation, training = self._by_group
+        evaluation, training = self.evaluation[self.shown], self.training[self.shown]
         gross, net = (
             appraiser.measures.cells(evaluation, name, training=training)
             for name in ("adjusted", "net")
@@ -182,7 +176,7 @@ class GroupTree:
         return tuple(
             GroupSummary(
                 name=group.name,
-                condition=edge_words(self.tree, at, question.labels),
+                condition=branch_words(self.tree, at, question.labels),
                 node=int(self.nodes[at]),
                 depth=group.depth,
                 children=tuple(self.groups[child].name for child in group.children),

@@ -8,7 +8,7 @@ import numpy as np
 
 from liftproof.claims.contrasts import Cells, Parts
 from liftproof.claims.moments import Moments, Sums
-from liftproof.stored import plain_fields
+from liftproof.stored import plain_fields, with_tuples
 from liftproof.study.adjustment import Adjustment
 from liftproof.study.source import Partition
 
@@ -127,8 +127,9 @@ class Measures:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Measures":
-        tuples = {name: tuple(stored[name]) for name in ("testable", "names")}
-        return cls(**{**stored, **tuples, "adjustment": Adjustment.from_dict(stored["adjustment"])})
+        return cls(
+            **with_tuples(stored) | {"adjustment": Adjustment.from_dict(stored["adjustment"])}
+        )
 
 
 def _pooled(variance: np.ndarray, units: np.ndarray) -> np.ndarray:
@@ -157,8 +158,9 @@ def _cost_spread(arms: Sums) -> np.ndarray:
 
 
 def _part_moments(sums: Sums) -> tuple[np.ndarray, np.ndarray]:
+    """The parts are the last axis, but the slowest in memory."""
     means, variances = ([of(part) for part in _PARTS] for of in (sums.mean, sums.variance))
-    return np.stack(means, axis=-1), np.stack(variances, axis=-1)
+    return np.array([part.T for part in means]).T, np.array([part.T for part in variances]).T
 
 
 def _ratio(spread: np.ndarray, mean: np.ndarray) -> np.ndarray:

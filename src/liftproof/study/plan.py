@@ -14,7 +14,6 @@ from liftproof.study.identity import Sketch
 from liftproof.study.measures import Measures
 from liftproof.study.question import Question
 from liftproof.study.rulebook import (
-    edge_words,
     leaves_below,
     restored_tree,
     rule_sentences,
@@ -23,6 +22,7 @@ from liftproof.study.rulebook import (
 from liftproof.study.source import Design
 from liftproof.trees.binning import Binner
 from liftproof.trees.flat import FlatTree
+from liftproof.trees.readable.reading import branch_words
 
 if TYPE_CHECKING:
     from liftproof.study.results import Study
@@ -83,7 +83,7 @@ class Plan:
         return [
             (
                 int(tree.level[at]),
-                edge_words(tree, at, labels),
+                branch_words(tree, at, labels),
                 float(shares[at]),
                 (means[at, 1:] - means[at, 0]).tolist(),
             )

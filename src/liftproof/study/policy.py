@@ -1,13 +1,13 @@
 """The recommended rule, in the form that is deployed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from liftproof.errors import InputError
-from liftproof.stored import plain_fields
+from liftproof.stored import plain_fields, with_tuples
 from liftproof.study.assignment import arm_names
 from liftproof.study.costs import Price
 from liftproof.study.question import Question
@@ -180,11 +180,9 @@ class Policy:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Policy":
-        tuples = {name: tuple(stored[name]) for name in ("arms", "arm_names", "shares")}
         prices = tuple(Price(**price) for price in stored["prices"])
-        policy = replace(
-            cls(**{**stored, **tuples}), tree=FlatTree.from_dict(stored["tree"]), prices=prices
-        )
+        tree = FlatTree.from_dict(stored["tree"])
+        policy = cls(**with_tuples(stored) | {"tree": tree, "prices": prices})
         if not set(policy.tree.value[policy.tree.leaves, 0]) <= set(range(len(policy.arms))):
             raise InputError("The policy is damaged: a leaf names no arm.")
         return policy

@@ -8,7 +8,6 @@ import numpy as np
 
 from liftproof.table.columns import Feature
 from liftproof.trees.flat import FlatTree, Leaf
-from liftproof.trees.readable.reading import branch_words
 from liftproof.trees.rules import Labels, merge
 from liftproof.wording import number
 
@@ -44,11 +43,6 @@ def leaves_below(tree: FlatTree) -> np.ndarray:
 
 def actions_used(tree: FlatTree) -> list[int]:
     return np.unique(tree.value[tree.leaves, 0]).astype(int).tolist()
-
-
-def edge_words(tree: FlatTree, node: int, labels: Labels | None) -> str:
-    """What sets a node apart within its parent."""
-    return branch_words(tree, node, labels)
 
 
 def who_gets(tree: FlatTree, action: int, labels: Labels | None) -> str:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from liftproof.stored import plain_fields
+from liftproof.stored import plain_fields, with_tuples
 from liftproof.study.costs import Price
 from liftproof.table.columns import Feature
 from liftproof.trees.flat import Branch, FlatTree, Leaf
@@ -83,9 +83,7 @@ class Design:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Design":
-        values: dict[str, Any] = {
-            k: tuple(v) if isinstance(v, list) else v for k, v in stored.items()
-        }
+        values = with_tuples(stored)
         values["prices"] = tuple(Price(**price) for price in stored["prices"])
         values["features"] = tuple(map(Feature.from_dict, stored["features"]))
         return cls(**values)

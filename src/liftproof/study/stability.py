@@ -7,10 +7,11 @@ import numpy as np
 
 from liftproof.study.learners import pseudo_outcomes
 from liftproof.study.plan import Plan
-from liftproof.study.rulebook import actions_used, edge_words
+from liftproof.study.rulebook import actions_used
 from liftproof.study.source import Rows
 from liftproof.trees.flat import FlatTree
 from liftproof.trees.least_squares import grow_tree
+from liftproof.trees.readable.reading import branch_words
 
 RESAMPLES = 20
 _MOST_ROWS = 25_000
@@ -52,6 +53,6 @@ def split_stability(rule: FlatTree, plan: Plan, sample: Rows) -> tuple[SplitStab
             same = [np.mean(goes_left(tree, twin) == ours[at]) for twin in twins]
             found[at] += any(max(share, 1 - share) >= _AGREEMENT for share in same)
     return tuple(
-        SplitStability(edge_words(rule, rule.left[node], plan.question.labels), count / RESAMPLES)
+        SplitStability(branch_words(rule, rule.left[node], plan.question.labels), count / RESAMPLES)
         for node, count in zip(inner, found.tolist(), strict=True)
     )
