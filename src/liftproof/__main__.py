@@ -1,3 +1,3 @@
-from liftproof.cli import main
+from liftproof.cli import program
 
-raise SystemExit(main())
+raise SystemExit(program())

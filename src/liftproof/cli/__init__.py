@@ -1,5 +1,6 @@
 """The `liftproof` command. Each module named in COMMANDS has one function, `run`."""
 
+import gc
 import os
 import sys
 import warnings
@@ -25,6 +26,14 @@ COMMANDS: tuple[str, ...] = (
     "recourse",
     "verify",
 )
+
+
+def program() -> int:
+    """`main` in a process of its own, where tidying up after imports is a third of a short run."""
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
