@@ -30,6 +30,7 @@ class Experiment:
     effect: np.ndarray
     options: dict = field(default_factory=dict)
     population: dict | None = None
+    cost: float | None = None  # the expected cost, where it is not an option
 
 
 def people(rng, n):
@@ -97,6 +98,15 @@ def hidden_tail(seed, boost, *, costly):
     rate = 0.01 * (1 + arm * (costly + 2 * boost * data["member"]))
     y = data["x1"] + (rng.random(4_000) < rate) * rng.lognormal(-0.5, 1, 4_000) * 30
     return Experiment(data | {"arm": arm, "y": y}, np.array([0.3 * costly]), {"cost": 0.3 * costly})
+
+
+def voucher(seed, boost, *, treated):
+    """Purchases become five times as common, and the voucher takes four fifths of each."""
+    rng = np.random.default_rng([seed, 6])
+    data, arm = people(rng, 10_000), (rng.random(10_000) < treated).astype(int)
+    rate = 0.004 * (1 + arm * (4 + 3 * boost * data["member"]))
+    data |= {"arm": arm, "y": rng.random(10_000) < rate}
+    return Experiment(data, np.array([0.016]), {"cost_on_purchase": 0.8}, cost=0.016)
 
 
 def wide(seed, boost):
@@ -183,6 +193,8 @@ DESIGNS: dict[str, Callable] = {
     "placebo, voting households": households,
     "rare spend on a baseline, 85/15, cost 0": partial(hidden_tail, costly=False),
     "rare spend on a baseline, 50/50, cost = effect": partial(hidden_tail, costly=True),
+    "voucher, 50/50": partial(voucher, treated=0.5),
+    "voucher, 85/15": partial(voucher, treated=0.85),
 }
 
 
@@ -195,7 +207,7 @@ def analyzed(experiment, seed, **settings):
 
 def false_statements(study, experiment):
     """Every statement under the guarantee that the truth contradicts."""
-    population, cost = experiment.population, study.question.cost
+    population, cost = experiment.population, experiment.cost or study.question.cost
     effect = np.atleast_2d(experiment.effect)
     effect = np.column_stack([np.zeros(len(effect)), effect])
     net = effect - cost * (np.arange(effect.shape[1]) > 0)

@@ -19,6 +19,7 @@ RUNS = 50
         "refunds, 15/85, cost = effect",
         "rare spend on a baseline, 85/15, cost 0",
         "rare spend on a baseline, 50/50, cost = effect",
+        "voucher, 85/15",
         "80 stores",
         "stratified, normal",
         "three arms, normal",
