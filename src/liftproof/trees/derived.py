@@ -187,6 +187,9 @@ class Within(Derived):
             return Interval(column, self.low, self.high, side.missing)
         return Interval(column, missing=side.missing, holes=((self.low, self.high),))
 
+    def word(self, condition: Any, labels: Labels | None) -> str:
+        return word(self.restated(condition), labels)
+
     def to_dict(self) -> dict[str, Any]:
         return stored.plain({"within": self.name, "kind": self.kind, "ends": (self.low, self.high)})
 
@@ -232,7 +235,7 @@ class Chain(Derived):
         return replace(self, steps=steps, sources=sources)
 
     def restated(self, side: Interval) -> Interval:
-        return replace(side, missing=False)
+        return side.if_present()
 
     def word(self, condition: Any, labels: Labels | None) -> str:
         if condition.no_value:

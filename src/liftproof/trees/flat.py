@@ -67,38 +67,63 @@ class FlatTree(Nodes):
         binary: Iterable[str] = (),
     ) -> "FlatTree":
         """Flatten nested nodes. They are numbered level by level, left to right."""
+        order = [root]
+        for node in order:
+            if isinstance(node, Branch):
+                order += [node.left, node.right]
+        values: list[Any] = [node.value for node in order]
+        right = len(order) - 1
+        for at in reversed(range(len(order))):
+            value = values[at]
+            values[at] = (
+                (values[right - 1] + values[right]) / 2 if value is None else np.ravel(value)
+            )
+            right -= 2 * isinstance(order[at], Branch)
+        splits = [getattr(node, "split", None) for node in order]
+        links = [at for at, node in enumerate(order) if getattr(node, "link", False)]
+        return cls.by_levels(features, splits, np.array(values), incomplete, binary, links)
+
+    @classmethod
+    def by_levels(
+        cls,
+        features: Sequence[Feature],
+        splits: Sequence[Split | tuple[int, float, bool] | None],
+        value: np.ndarray,
+        incomplete: Iterable[str] = (),
+        binary: Iterable[str] = (),
+        links: Iterable[int] = (),
+    ) -> "FlatTree":
+        """The tree whose nodes, level by level, have these splits. A leaf has None.
+
+        A plain threshold may come as (its column's position, the threshold, `missing_left`).
+        """
         position = {feature.name: j for j, feature in enumerate(features)}
-        order, derived = [root], dict[Derived, int]()
+        derived, code_sets, free = dict[Derived, int](), {}, 1
         rows: list[tuple[int, float, int, int, bool]] = []
-        code_sets = {}
-        for number, node in enumerate(order):
-            if isinstance(node, Leaf):
+        for number, split in enumerate(splits):
+            if split is None:
                 rows.append((-1, np.nan, -1, -1, False))
                 continue
-            split = node.split
-            if split.derived:
-                j = derived.setdefault(split.derived, len(features) + len(derived))
-            elif (j := position.get(split.column, -1)) < 0:
-                hint = suggestion(split.column, position)
-                raise InputError(f"There is no column {split.column!r}. {hint}")
-            code_sets[number] = _level_codes(split, split.derived or features[j])
-            rows.append((j, split.threshold, len(order), len(order) + 1, split.missing_left))
-            order += [node.left, node.right]
-        values: list[Any] = [node.value for node in order]
-        for number in reversed(range(len(order))):
-            value, (_, _, left, right, _) = values[number], rows[number]
-            values[number] = (
-                (values[left] + values[right]) / 2 if value is None else np.ravel(value)
-            )
+            if isinstance(split, Split):
+                if split.derived:
+                    j = derived.setdefault(split.derived, len(features) + len(derived))
+                elif (j := position.get(split.column, -1)) < 0:
+                    hint = suggestion(split.column, position)
+                    raise InputError(f"There is no column {split.column!r}. {hint}")
+                code_sets[number] = _level_codes(split, split.derived or features[j])
+                split = j, split.threshold, split.missing_left
+            rows.append((split[0], split[1], free, free + 1, split[2]))
+            free += 2
         arrays: dict[str, Any] = dict(zip(NODE_ARRAYS, zip(*rows, strict=True), strict=False))
-        arrays |= pack_levels(code_sets, len(rows)) | {"value": np.array(values)}
         return cls(
             features=tuple(features),
+            value=value,
             incomplete=tuple(incomplete),
             binary=tuple(binary),
             derived=_bound(derived, features),
-            links=tuple(at for at, node in enumerate(order) if getattr(node, "link", False)),
+            links=tuple(links),
             **arrays,
+            **pack_levels(code_sets, len(rows)),
         )
 
     def nested(self) -> Leaf | Branch:
@@ -216,9 +241,15 @@ class FlatTree(Nodes):
 
     def edge(self, node: int) -> Condition:
         """The condition that leads from its parent to `node`."""
-        parent = self.parent[node]
-        feature = self.columns[self.feature[parent]]
-        return self.split(parent).condition(feature, bool(self.left[parent] == node))
+        if node not in self._edges:
+            parent = self.parent[node]
+            feature, left = self.columns[self.feature[parent]], bool(self.left[parent] == node)
+            self._edges[node] = self.split(parent).condition(feature, left)
+        return self._edges[node]
+
+    @cached_property
+    def _edges(self) -> dict[int, Condition]:
+        return {}
 
     def step(self, node: int) -> tuple[Condition, ...]:
         """What sets `node` apart among the `children` of a split."""
@@ -257,7 +288,7 @@ class FlatTree(Nodes):
             edge = self.edge(node)
             name, parent = edge.feature.name, int(self.parent[node])
             if name in self.binary and node == self.right[parent] and not edge.no_value:
-                bound = word(replace(edge, missing=False), {name: Label.of(name, labels).name})
+                bound = word(edge.if_present(), {name: Label.of(name, labels).name})
                 thirds[f"Any {bound} counts as 1, and any lower value as 0."] = None
             if not edge.missing or edge.no_value or name in self.incomplete:
                 continue
@@ -267,7 +298,7 @@ class FlatTree(Nodes):
                 edge = self.step(node)[-1]
                 if getattr(edge.feature, "compares", False):
                     name = " or ".join(Label.of(n, labels).name for n in inputs_of(edge.feature))
-                side = word(self._as_trained(replace(edge, missing=False)), labels)
+                side = word(self._as_trained(edge.if_present()), labels)
                 sides.setdefault(name, {}).setdefault(side, []).append(parent)
 
         def place(parents: list[int]) -> str:
@@ -295,7 +326,9 @@ class FlatTree(Nodes):
         """A tree in which `nodes` are leaves. Nodes keep their order and are numbered afresh."""
         cut = list(nodes)
         old = self.surviving(cut)
-        inner = (self.left[old] >= 0) & ~np.isin(old, cut)
+        inner = self.left >= 0
+        inner[cut] = False
+        inner = inner[old]
         code_sets = {int(node): self.codes_left(old[node]) for node in np.flatnonzero(inner)}
         return replace(
             self,

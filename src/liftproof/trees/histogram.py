@@ -4,6 +4,8 @@ A node's rows are a slice of one shared index array. Indices are unsigned, which
 test for negative ones.
 """
 
+import math
+
 import numpy as np
 from numpy import uint64
 
@@ -29,9 +31,9 @@ NODE = np.dtype(
 
 def empty_aligned(*shape: int) -> np.ndarray:
     """A float64 array in which no group of lanes straddles two cache lines."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     raw = np.empty(size + 8)
-    skip = -raw.__array_interface__["data"][0] % 64 // 8
+    skip = -raw.ctypes.data % 64 // 8
     return raw[skip : skip + size].reshape(shape)
 
 

@@ -81,7 +81,7 @@ class Nodes:
     def columns_used(self) -> tuple[str, ...]:
         """The features that some split reads, itself or through a derived column."""
         columns = self.columns
-        used = (columns[j] for j in np.unique(self.feature[self.left >= 0]))
+        used = (columns[j] for j in set(self.feature.tolist()) - {-1})
         names = {name for column in used for name in inputs_of(column)}
         return tuple(feature.name for feature in self.features if feature.name in names)
 
@@ -148,11 +148,12 @@ def inputs_of(column: Feature) -> tuple[str, ...]:
 
 def pack_levels(code_sets: Mapping[int, Sequence[int] | np.ndarray], n: int) -> dict[str, Any]:
     """`level_start` and `level_codes` for `n` nodes, from {node: the codes that go left}."""
-    sizes, parts = np.zeros(n + 1, np.int64), [np.empty(0, np.int64)]
+    sizes, parts = np.zeros(n + 1, np.int64), list[int]()
     for node in sorted(node for node, codes in code_sets.items() if len(codes)):
-        parts.append(np.unique(np.asarray(code_sets[node], np.int64)))
-        sizes[node + 1] = len(parts[-1])
-    return {"level_start": sizes.cumsum(), "level_codes": np.concatenate(parts)}
+        distinct = sorted(set(np.asarray(code_sets[node]).tolist()))
+        sizes[node + 1] = len(distinct)
+        parts += distinct
+    return {"level_start": sizes.cumsum(), "level_codes": np.array(parts, np.int64)}
 
 
 def stored_nodes(stored: Mapping[str, Any], **more: type) -> dict[str, Any]:

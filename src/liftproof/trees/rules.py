@@ -1,6 +1,7 @@
 """Splits and conditions as plain data, and their wording."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,27 +15,29 @@ Labels = Mapping[str, str | Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
-class Derived(Feature):
+class Derived(Feature, ABC):
     """A column that is worked out from plain ones. Its kinds are in derived.py."""
 
     @property
+    @abstractmethod
     def inputs(self) -> tuple[str, ...]:
-        raise NotImplementedError
+        """The names of the plain columns that it reads."""
 
+    @abstractmethod
     def values(self, read: Callable[[str], np.ndarray]) -> np.ndarray:
         """Its values, where `read` gives a plain column's by name."""
-        raise NotImplementedError
 
+    @abstractmethod
     def bound(self, features: Mapping[str, Feature]) -> "Derived":
         """Itself, for a table with these plain columns, if they fit."""
-        raise NotImplementedError
 
     def restated(self, side: "Interval") -> "Interval":
         """One side of a split on this column, in the plainest terms that it has."""
         return side
 
-    def word(self, condition: "Condition", labels: Labels | None) -> str:
-        raise NotImplementedError
+    @abstractmethod
+    def word(self, condition: Any, labels: Labels | None) -> str:
+        """A condition on this column, in words."""
 
 
 @dataclass(frozen=True)
@@ -80,12 +83,19 @@ class Interval:
     holes: tuple[tuple[float, float], ...] = ()
 
     def holds(self, values: np.ndarray) -> np.ndarray:
+        return self._passes(values) | (np.isnan(values) & self.missing)
+
+    def _passes(self, values: Any) -> Any:
         inside = values <= self.high
         if self.low is not None:
             inside = inside & (values > self.low)
         for low, high in self.holes:
             inside = inside & ((values <= low) | (values > high))
-        return inside | (np.isnan(values) & self.missing)
+        return inside
+
+    def if_present(self) -> "Interval":
+        """The same, but false for a missing value."""
+        return Interval(self.feature, self.low, self.high, False, self.holes)
 
     @property
     def pieces(self) -> list["Interval"]:
@@ -96,7 +106,7 @@ class Interval:
     @property
     def truths(self) -> list[bool]:
         """The values of a boolean column that pass."""
-        return [value for value in (False, True) if self.holds(np.array(float(value)))]
+        return [value for value in (False, True) if self._passes(value)]
 
     @property
     def every_value(self) -> bool:
@@ -123,6 +133,9 @@ class Subset:
     def holds(self, values: np.ndarray) -> np.ndarray:
         codes = [code for code, level in enumerate(self.feature.levels) if level in self.levels]
         return np.where(np.isnan(values), self.missing, np.isin(values, codes) != self.negated)
+
+    def if_present(self) -> "Subset":
+        return Subset(self.feature, self.levels, self.negated)
 
     @property
     def every_value(self) -> bool:
@@ -171,7 +184,7 @@ def _without(whole: Interval, holes: Iterable[tuple[float, float]]) -> Interval:
             high = min(high, start)
         else:
             inner.append((start, stop))
-    return replace(whole, low=low, high=high, holes=tuple(inner))
+    return Interval(whole.feature, low, high, whole.missing, tuple(inner))
 
 
 def shortest_bound(threshold: float) -> tuple[float, bool]:
@@ -313,9 +326,9 @@ def word_all(
     """A conjunction in words. "or missing" is left unsaid for the columns in `quiet`."""
     unsaid = set(quiet)
     shown = [
-        replace(c, missing=False) if c.feature.name in unsaid and not c.no_value else c
+        c.if_present() if c.missing and c.feature.name in unsaid and not c.no_value else c
         for c in conditions
-        if not (c.every_value and c.missing)
+        if not (c.missing and c.every_value)
     ]
     bracket = [len(shown) > 1 and _has_choices(c) for c in shown]
     parts = [
