@@ -61,9 +61,12 @@ def cpu_seconds(job: Job) -> float:
 
 
 def timings(job: Job, patience: float = 2.0) -> list[float]:
-    """Times of up to seven calls, the cold one first, stopping once `patience` is used up."""
+    """Times of the cold call, then of up to twenty warm ones until `patience` is used up.
+
+    A call so long that imports make no odds is not repeated.
+    """
     times = [cpu_seconds(job)]
-    while len(times) < 7 and sum(times) < patience:
+    while times[0] < 15 and len(times) <= 20 and sum(times[1:]) < patience:
         times.append(cpu_seconds(job))
     return times
 
@@ -75,7 +78,6 @@ def main(cases: list[Case]) -> None:
             continue
         for rows in case.sizes:
             jobs = dict(case.prepare(rows))
-            jobs["liftproof"]()
             ours = min(timings(jobs.pop("liftproof")))
             peers = {name: min(timings(job)) for name, job in jobs.items()}
             ratios = "".join(f"; {name} {t:.3g} s ({t / ours:.1f}x)" for name, t in peers.items())

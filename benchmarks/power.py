@@ -10,32 +10,13 @@ recipe needs for the same mean score over the three sizes, interpolated in log n
 import sys
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingRegressor
+from recipe import TwoBoosters
 
 import liftproof as lp
 from liftproof.datasets import Simulation, corner, gift_box, slope
 
 SIZES = (2_500, 5_000, 10_000)
 FRESH_SEED = 999_999
-
-
-class TwoBoosters:
-    """The recipe's effect model. Text columns arrive as codes, and are declared as categories."""
-
-    def __init__(self, categories=None):
-        self.categories = categories
-
-    def fit(self, X, y, treatment):
-        settings = {"max_depth": 3, "learning_rate": 0.05, "max_iter": 200, "random_state": 0}
-        settings |= {"early_stopping": False, "categorical_features": self.categories}
-        self.models_ = [
-            HistGradientBoostingRegressor(**settings).fit(X[treatment == arm], y[treatment == arm])
-            for arm in (0, 1)
-        ]
-        return self
-
-    def predict(self, X):
-        return self.models_[1].predict(X) - self.models_[0].predict(X)
 
 
 def _with_effect(n, seed, effect_of):

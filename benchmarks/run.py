@@ -15,7 +15,7 @@ from importlib import import_module
 from math import log10
 from pathlib import Path
 
-from harness import cpu_seconds, timings
+from harness import timings
 
 ONE_THREAD = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 HEADER = (
@@ -33,16 +33,14 @@ HEADER = (
 def measure(module, position, rows):
     """Ours runs before its peers, so that the peak memory is ours and the input's."""
     jobs = dict(import_module(module).CASES[int(position)].prepare(int(rows)))
-    ours = jobs.pop("liftproof")
-    cold = cpu_seconds(ours)
-    warm = min(timings(ours, patience=1.0)) if cold < 20 else cold
+    ours = timings(jobs.pop("liftproof"))
     peak = max(
         resource.getrusage(who).ru_maxrss
         for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
     )
     others = {name: job for name, job in jobs.items() if not name.startswith("our ")}
-    peers = {name: min(timings(job, patience=1.0)) for name, job in others.items()}
-    print(json.dumps({"cold": cold, "warm": warm, "peak": peak / 1024, "peers": peers}))
+    peers = {name: min(timings(job)) for name, job in others.items()}
+    print(json.dumps({"cold": ours[0], "warm": min(ours), "peak": peak / 1024, "peers": peers}))
 
 
 def row(name, rows, found, smaller):
