@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
+import scipy
 
 from liftproof.claims.guard import Guard
 
@@ -113,13 +113,17 @@ class Contrast:
 
     def pvalue(self, threshold: Any, side: Any) -> np.ndarray:
         t = self.statistic(threshold)
-        p = np.where(side == 0, 2 * stdtr(self.df, -np.abs(t)), stdtr(self.df, -side * t))
+        p = np.where(
+            side == 0,
+            2 * scipy.special.stdtr(self.df, -np.abs(t)),
+            scipy.special.stdtr(self.df, -side * t),
+        )
         return np.where(self.variance > 0, p, 1.0)
 
     def margin(self, level: Any, side: Any) -> np.ndarray:
         """The distance from each estimate to its one-sided bound; infinite where there is none."""
         exists = (self.variance > 0) & (np.asarray(level) > 0)
-        critical = -stdtrit(self.df, np.where(exists, level, 0.25))
+        critical = -scipy.special.stdtrit(self.df, np.where(exists, level, 0.25))
         margin = critical * np.sqrt(self.variance)
         if self.guard is not None:
             side = np.broadcast_to(side, margin.shape)

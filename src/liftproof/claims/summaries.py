@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-from scipy.special import fdtrc
+import scipy
 
 from liftproof.claims.claim import SIDES, Alternative, Claim, Claims
 from liftproof.claims.contrasts import Cells, Parts
@@ -134,7 +134,9 @@ def anova_hypothesis(name: str, arms: Sequence[ArmSummary], **position: Any) -> 
     between, within = len(arms) - 1, n.sum() - len(arms)
     noise = (n - 1) @ variance / within
     signal = n @ (mean - np.average(mean, weights=n)) ** 2 / between
-    return Hypothesis(name, fdtrc(between, within, signal / noise) if noise else 1.0, **position)
+    return Hypothesis(
+        name, scipy.special.fdtrc(between, within, signal / noise) if noise else 1.0, **position
+    )
 
 
 def prune(root: UpliftNode, claims: Iterable[Claim]) -> UpliftNode:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import bdtr, bdtrc
+import scipy
 
 from liftproof.claims.moments import Moments
 from liftproof.errors import InputError, listing
@@ -96,7 +96,9 @@ def _check_shares(question: Question, design: Design) -> Check:
         f"{arm!r} has {count / total:.1%} (planned {share:.1%})"
         for arm, count, share in zip(design.arms, counts, planned, strict=True)
     )
-    tails = np.minimum(bdtr(counts, total, planned), bdtrc(counts - 1, total, planned))
+    tails = np.minimum(
+        scipy.special.bdtr(counts, total, planned), scipy.special.bdtrc(counts - 1, total, planned)
+    )
     if 2 * len(counts) * tails.min() < _SHARES_LEVEL:
         raise InputError(
             f"The arms do not fit the planned shares: {found}. Rows were probably lost, filtered "

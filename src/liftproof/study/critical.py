@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from scipy.special import ndtri
+import scipy
 
 from liftproof.compiled import kernel
 from liftproof.study.rule_sets import Block
@@ -37,7 +37,7 @@ class Maxima:
     values: np.ndarray
 
     def critical(self, level: float) -> float:
-        everyone_alone = float(ndtri(min(level, 0.5)) ** 2 / 2)
+        everyone_alone = float(scipy.special.ndtri(min(level, 0.5)) ** 2 / 2)
         if not self.values.size:
             return everyone_alone
         simulated = max(level, _LOWEST_SIMULATED_LEVEL)

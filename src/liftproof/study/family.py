@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
-from scipy.special import ndtr
+import scipy
 
 from liftproof.claims.moments import Moments, Sums
 from liftproof.study import feature_weights
@@ -86,7 +86,7 @@ class Family:
                 blanket(features, arm),
                 Moments(self.whole),
                 np.array([arm]),
-                ndtr(-k),
+                scipy.special.ndtr(-k),
                 table=self.table,
             )
             for arm in range(len(k))

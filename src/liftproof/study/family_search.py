@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+import scipy
 
 from liftproof.claims.interweave import effect_contrasts
 from liftproof.claims.moments import Moments
@@ -34,7 +34,7 @@ class FamilySearch:
         self.spend = shares * family.sums.mean("paid").T
         self.gain, self.doubt, self.cautious, self._most = np.zeros((4, self.arms, len(shares)))
         k = np.sqrt(2 * (family.critical[0] + family.penalty))
-        z = -ndtri(ceiling_level / (2 * self.arms))
+        z = -scipy.special.ndtri(ceiling_level / (2 * self.arms))
         for arm in set(range(self.arms)) - {base}:
             contrast = effect_contrasts(self.cells, arm, base)
             error = np.sqrt(np.where(contrast.variance > 0, contrast.variance, np.inf))
@@ -78,7 +78,7 @@ class FamilySearch:
             Moments(family.sums[sides[at]]),
             action[at],
             np.array([self._levels(sides[at], action[at], versus) for versus in range(self.arms)]),
-            ndtr(-np.sqrt(2 * (family.critical[1] + family.penalty[sides[at]]))),
+            scipy.special.ndtr(-np.sqrt(2 * (family.critical[1] + family.penalty[sides[at]]))),
             table=family.table,
         )
         return replace(candidate, doubt=np.full(self.arms, doubt[at]), held_out=False)
@@ -105,4 +105,6 @@ class FamilySearch:
         variance = self.cells.variance[sides, action] + self.cells.variance[sides, versus]
         errors = self.shares[sides] * np.sqrt(variance) * (action != versus)
         k = np.sqrt(2 * (self.family.critical[versus] + self.family.penalty[sides]))
-        return ndtr(-(k * errors).sum(-1) / np.linalg.norm(errors, axis=-1).clip(1e-300))
+        return scipy.special.ndtr(
+            -(k * errors).sum(-1) / np.linalg.norm(errors, axis=-1).clip(1e-300)
+        )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import expit
+import scipy
 
 from liftproof.claims.moments import Sums
 from liftproof.study.adjustment import Adjustment
@@ -52,7 +52,7 @@ def _main_effect(single: Singles, detrended: Sums, own_trend: np.ndarray) -> flo
 
 def charges(evidence: Sequence[float]) -> np.ndarray:
     """Each column's penalty: minus the log of its prior share. Equal evidence gives ln p."""
-    odds = 0.04 + expit((np.array(evidence) - 9) / 2)
+    odds = 0.04 + scipy.special.expit((np.array(evidence) - 9) / 2)
     return np.log(odds.sum() / odds)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+import scipy
 
 from liftproof.claims.contrasts import Cells, Parts
 from liftproof.claims.graphical import check_alpha
@@ -87,7 +87,7 @@ def sample_size(
 
     level = alpha * ONE_SHOT_SHARES[1] / (arms - 1)
     critical = (
-        ndtri(level) ** 2 / 2
+        scipy.special.ndtri(level) ** 2 / 2
         + _FAMILY_EXCESS
         + (math.log(features) + float(size_penalty(np.array(share))) if share < 1 else 0)
     )
@@ -96,8 +96,12 @@ def sample_size(
     contrast = effect_contrasts(
         _cells(baseline, treated_mean, sd, np.outer(rows * share, arm_shares)), 1
     )
-    margin = contrast.margin(ndtr(-math.sqrt(2 * critical)), -1 if lower_is_better else 1)
-    enough = effect - cost / value >= margin + ndtri(power) * np.sqrt(contrast.variance)
+    margin = contrast.margin(
+        scipy.special.ndtr(-math.sqrt(2 * critical)), -1 if lower_is_better else 1
+    )
+    enough = effect - cost / value >= margin + scipy.special.ndtri(power) * np.sqrt(
+        contrast.variance
+    )
     if not enough.any():
         raise InputError("The effect is so near the cost that no experiment could tell them apart.")
     needed = float(f"{rows[enough.argmax()]:.3g}")
