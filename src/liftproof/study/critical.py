@@ -15,7 +15,7 @@ import numpy as np
 import scipy
 
 from liftproof.compiled import kernel
-from liftproof.study.rule_sets import Block
+from liftproof.study.rule_sets import Block, partial_totals, totals
 from liftproof.study.source import Rows
 from liftproof.study.tally import add_by_cell
 from liftproof.trees.binning import Binner
@@ -67,11 +67,12 @@ def simulate_maxima(
         cell = np.ravel_multi_index([bins(axis.tree) for axis in block.axes], shape)
         by_bin = np.zeros((math.prod(shape), _REPEATS), np.float32)
         add_by_cell(cell.astype(np.int32), every_unit, noise, by_bin)
-        inside = block.totals(np.bincount(cell, variance, len(by_bin))[:, None])
+        inside = totals(block, np.bincount(cell, variance, len(by_bin))[:, None])
         spread = np.hstack([inside, variance.sum() - inside])
         halved_precision = 0.5 / np.where(spread > 1e-9 * variance.sum(), spread, np.inf)
         scales, costs = (array.astype(np.float32) for array in (halved_precision, penalty))
-        _raise_maxima(block.totals(by_bin), whole, scales, costs, best)
+        partial, total = partial_totals(block, by_bin), np.empty_like(whole)
+        _raise_maxima(partial, block.masks[1], whole, scales, costs, best, total)
     return Maxima(np.sort(best.ravel())[::-1])
 
 
@@ -104,21 +105,28 @@ def _units(sample: Rows, residual: np.ndarray, grid: Binner) -> tuple[np.ndarray
 
 @kernel
 def _raise_maxima(
-    totals: np.ndarray,
+    partial: np.ndarray,
+    masks: np.ndarray,
     whole: np.ndarray,
     precision: np.ndarray,
     penalty: np.ndarray,
     best: np.ndarray,
+    total: np.ndarray,
 ) -> None:
+    """Neighbouring masks differ in few bins, so each group's total is made from the last one's."""
     upward, downward = best[0], best[1]
-    for group in range(len(totals)):
-        if penalty[group, 0] == np.inf:
+    for group in range(len(penalty)):
+        first, at = divmod(group, len(masks))
+        if at == 0:
+            total[:] = 0
+        for b in range(masks.shape[1]):
+            if masks[at, b] != (at > 0 and masks[at - 1, b]):
+                sign, part = np.float32(1 if masks[at, b] else -1), partial[first, b]
+                for r in range(len(total)):
+                    total[r] += sign * part[r]
+        (in_scale, out_scale), (in_cost, out_cost) = precision[group], penalty[group]
+        if in_cost == np.inf:
             continue
-        total, (in_scale, out_scale), (in_cost, out_cost) = (
-            totals[group],
-            precision[group],
-            penalty[group],
-        )
         for r in range(len(whole)):
             rest = whole[r] - total[r]
             inside, outside = total[r] * abs(total[r]) * in_scale, rest * abs(rest) * out_scale

@@ -23,6 +23,7 @@ from liftproof.study.rule_sets import (
     Singles,
     partition_of,
     size_penalty,
+    totals,
 )
 from liftproof.study.rulebook import blanket
 from liftproof.study.source import Partition, Rows
@@ -99,7 +100,7 @@ class Family:
         arrays, penalties = [np.empty((0, *whole.shape))], [np.empty((0, 2))]
         for block, sums in zip(self.blocks, by_bin, strict=True):
             arrays.append(
-                block.totals(sums.array.reshape(len(sums.array), -1)).reshape(-1, *whole.shape)
+                totals(block, sums.array.reshape(len(sums.array), -1)).reshape(-1, *whole.shape)
             )
             charge = block.surcharge + sum(self.charges[axis.name] for axis in block.axes)
             penalties.append(charge + block.is_long[:, None] * LONGER_PENALTY)

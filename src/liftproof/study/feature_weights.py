@@ -8,7 +8,7 @@ import scipy
 
 from liftproof.claims.moments import Sums
 from liftproof.study.adjustment import Adjustment
-from liftproof.study.rule_sets import MIN_UNITS, Singles
+from liftproof.study.rule_sets import MIN_UNITS, Singles, totals
 
 _RANGE_HANDICAP = 4
 _TREND_ROWS = 5000
@@ -35,7 +35,7 @@ def _main_effect(single: Singles, detrended: Sums, own_trend: np.ndarray) -> flo
     Arms are pooled by precision, which makes this gap uncorrelated with every effect.
     """
     whole = detrended.added(0)
-    inside = single.totals(detrended.array.reshape(single.axis.size, -1))
+    inside = totals(single, detrended.array.reshape(single.axis.size, -1))
     inside = inside.reshape(-1, *whole.array.shape)
     sides = replace(whole, array=np.stack([inside, whole.array - inside]))
     large = (sides.rows >= MIN_UNITS).all((0, 2))
@@ -59,6 +59,6 @@ def charges(evidence: Sequence[float]) -> np.ndarray:
 def _own_trend(single: Singles, cell: np.ndarray, trend: np.ndarray) -> np.ndarray:
     """The part of each group's gap that this column's linear term took out."""
     by_bin = np.stack([np.bincount(cell, v, single.axis.size) for v in (None, trend)], axis=1)
-    inside = single.totals(by_bin)
+    inside = totals(single, by_bin)
     outside = by_bin.sum(0) - inside
     return inside[:, 1] / inside[:, 0].clip(1) - outside[:, 1] / outside[:, 0].clip(1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
@@ -50,10 +51,10 @@ class Singles:
     def is_long(self) -> np.ndarray:
         return np.arange(len(self.sides) + len(self.ranges)) >= len(self.sides)
 
-    def totals(self, by_bin: np.ndarray) -> np.ndarray:
-        """(groups, columns) from (bins, columns)."""
+    @cached_property
+    def masks(self) -> tuple[np.ndarray, np.ndarray]:
         inside = self.sides[self.ranges[:, 1]] & ~self.sides[self.ranges[:, 0]]
-        return np.vstack([self.sides, inside]).astype(by_bin.dtype) @ by_bin
+        return np.ones((1, 1), bool), np.vstack([self.sides, inside])
 
     def tests(self, group: int) -> list[Test]:
         if group < len(self.sides):
@@ -78,12 +79,10 @@ class Pairs:
     def is_long(self) -> np.ndarray:
         return np.ones(4 * len(self.first.sides) * len(self.second.sides), bool)
 
-    def totals(self, by_bin: np.ndarray) -> np.ndarray:
-        a, b = (
-            np.vstack([s.sides, ~s.sides]).astype(by_bin.dtype) for s in (self.first, self.second)
-        )
-        by_first = (a @ by_bin.reshape(a.shape[1], -1)).reshape(len(a), b.shape[1], by_bin.shape[1])
-        return (b @ by_first).reshape(-1, by_bin.shape[1])
+    @cached_property
+    def masks(self) -> tuple[np.ndarray, np.ndarray]:
+        first, second = (np.vstack([s.sides, ~s.sides]) for s in (self.first, self.second))
+        return first, second
 
     def tests(self, group: int) -> list[Test]:
         conditions = divmod(group, 2 * len(self.second.sides))
@@ -93,7 +92,21 @@ class Pairs:
         ]
 
 
+# A block's groups cross each of its first `masks` of bins with each of its second.
 Block = Singles | Pairs
+
+
+def partial_totals(block: Block, by_bin: np.ndarray) -> np.ndarray:
+    """(first masks, bins of the second, columns) from (bins, columns)."""
+    first, second = block.masks
+    by_first = first.astype(by_bin.dtype) @ by_bin.reshape(first.shape[1], -1)
+    return by_first.reshape(len(first), second.shape[1], by_bin.shape[1])
+
+
+def totals(block: Block, by_bin: np.ndarray) -> np.ndarray:
+    """(groups, columns) from (bins, columns)."""
+    by_group = block.masks[1].astype(by_bin.dtype) @ partial_totals(block, by_bin)
+    return by_group.reshape(-1, by_bin.shape[1])
 
 
 def size_penalty(share: np.ndarray) -> np.ndarray:
