@@ -92,9 +92,11 @@ def run(
         Print one JSON document.
     """
     from liftproof.cli.question import read_rules
-    from liftproof.trees.sql import check_dialect
 
-    check_dialect(dialect)
+    if dialect != "duckdb":  # sqlglot is slow to load.
+        from liftproof.trees.sql import check_dialect
+
+        check_dialect(dialect)
     chains = [item for item in rules or () if item.lower().endswith(".json")]
     _check_outputs(out or [], [data, *filter(None, [labels]), *chains])
     roles = {"target": target, "treatment": treatment, "weights": weights}
@@ -193,7 +195,7 @@ def _fitted(
 ) -> Any:
     import numpy as np
 
-    from liftproof import trees
+    from liftproof.trees.readable.models import ClassTree, EffectTree, NumberTree
 
     y, weights = given["target"], given.get("weights")
     few = y.feature.kind == "text" or len(np.unique(y.values)) <= 2
@@ -201,12 +203,11 @@ def _fitted(
     if y.feature.kind == "date" or (y.feature.kind == "text" and not classes):
         raise InputError(f"The target {y.feature.name!r} must hold numbers here, or yes and no.")
     if "treatment" in given:
-        uplift = trees.UpliftTree(cost=cost, **settings)
+        uplift = EffectTree(cost=cost, **settings)
         return uplift.fit(X, y, given["treatment"], control=control, sample_weight=weights)
     if control is not None or cost:
         raise InputError("--control and --cost are for a tree of effects. Name the --treatment.")
-    kind = trees.ReadableTreeClassifier if classes else trees.ReadableTreeRegressor
-    return kind(**settings).fit(X, y, weights)
+    return (ClassTree if classes else NumberTree)(**settings).fit(X, y, weights)
 
 
 def _facts(tree: Any, X: Any, given: dict[str, Any]) -> dict[str, str]:
@@ -222,7 +223,11 @@ def _facts(tree: Any, X: Any, given: dict[str, Any]) -> dict[str, str]:
         right = np.average(tree.predict(X) == y.decoded(), weights=weights)
         facts["Accuracy on training rows"] = f"{right:.1%}"
     else:
-        facts["R squared on training rows"] = number(tree.score(X, y.values, weights))
+        left, whole = (
+            np.average((y.values - guess) ** 2, weights=weights)
+            for guess in (tree.predict(X), np.average(y.values, weights=weights))
+        )
+        facts["R squared on training rows"] = number(1 - left / whole if whole else 1)
     shares = sorted(zip(tree.feature_importances_, X.names, strict=True), key=lambda s: -s[0])
     listed = ", ".join(f"{name} {share:.0%}" for share, name in shares[:10] if share)
     return facts | ({"Importance": listed} if listed else {})

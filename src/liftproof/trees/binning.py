@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy import uint64
 
-from liftproof.compiled import in_threads
+from liftproof.compiled import in_threads, kernel
 from liftproof.errors import InputError
 from liftproof.stored import plain
 from liftproof.table.columns import Feature
@@ -21,6 +21,7 @@ MAX_BINS = 255
 MANY_LEVELS = 20
 SAMPLE_ROWS = 100_000  # Enough to place every cut within a fraction of its bin.
 _MIDPOINT, _ROUND, _WHOLE_DAY = range(3)
+_POWERS = np.array([float(10**k) for k in range(22)])  # Larger powers of ten are not exact.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -232,9 +233,9 @@ def _roundest(low: float, high: float) -> float:
     if low < 0 <= high:
         return 0.0
     exponent = math.floor(math.log10(high - low))
-    if abs(exponent) > 21:  # Larger powers of ten are not exact.
+    if abs(exponent) >= len(_POWERS):
         return high
-    power, middle = 10.0 ** abs(exponent), low / 2 + high / 2
+    power, middle = _POWERS[abs(exponent)], low / 2 + high / 2
     units = middle * power if exponent < 0 else middle / power
     for step in (10.0, 5.0, 1.0):
         nearest = np.floor(units / step + 0.5) * step
@@ -243,6 +244,25 @@ def _roundest(low: float, high: float) -> float:
             if low < value <= high:
                 return value
     return high
+
+
+@kernel
+def bin_centres(X: np.ndarray, codes: np.ndarray, column: int, centres: np.ndarray) -> bool:
+    """Set each bin's mean value in one column, and say whether no bin holds two values."""
+    rows, shifts, exact = np.zeros(256), np.zeros(256), True
+    for b in range(256):
+        centres[b] = 0.0
+    for i in range(len(X)):
+        code, x = codes[i, column], X[i, column]
+        if not rows[code]:
+            centres[code] = x
+        rows[code] += 1
+        if x != centres[code] and code != MISSING_BIN:
+            shifts[code] += x - centres[code]
+            exact = False
+    for b in range(256):
+        centres[b] += shifts[b] / max(rows[b], 1.0)
+    return exact
 
 
 @tight_kernel

@@ -7,7 +7,7 @@ import numpy as np
 from numba.extending import overload
 
 from liftproof.trees.binning import Binner
-from liftproof.trees.histogram import partition
+from liftproof.trees.histogram import members_of, partition
 from liftproof.trees.lanes import TIGHT, helper, signed
 from liftproof.trees.nodes import pack_levels
 
@@ -54,7 +54,7 @@ def _choose_by_type(criterion: Any, growth: Any, node: Any, level: Any, fresh: A
 def grow(criterion: Any, growth: Growth, root: int, n_rows: int) -> int:
     """Grow a tree on the first `n_rows` rows, from node `root`, and return the next free node."""
     nodes, waiting = growth.nodes, growth.waiting
-    _open(nodes, root, signed(0), n_rows, signed(0))
+    open_node(nodes, root, signed(0), n_rows, signed(0))
     waiting[0], level, free, fresh = root, signed(0), root + 1, np.bool_(True)
     while level >= 0:
         node = waiting[level]
@@ -65,8 +65,8 @@ def grow(criterion: Any, growth: Growth, root: int, n_rows: int) -> int:
             continue
         middle = start + partition(growth.codes, growth.rows[start:stop], growth.spare, nodes, node)
         nodes[node].child = free
-        _open(nodes, free, signed(start), middle, depth + 1)
-        _open(nodes, free + 1, middle, signed(stop), depth + 1)
+        open_node(nodes, free, signed(start), middle, depth + 1)
+        open_node(nodes, free + 1, middle, signed(stop), depth + 1)
         right_smaller = stop - middle < middle - start
         waiting[level], waiting[level + 1] = free + 1 - right_smaller, free + right_smaller
         level, free = level + 1, free + 2
@@ -74,7 +74,7 @@ def grow(criterion: Any, growth: Growth, root: int, n_rows: int) -> int:
 
 
 @helper
-def _open(nodes: np.ndarray, node: int, start: Any, stop: Any, depth: Any) -> None:
+def open_node(nodes: np.ndarray, node: int, start: Any, stop: Any, depth: Any) -> None:
     leaf = nodes[node]
     leaf.start, leaf.stop, leaf.depth = start, stop, depth
     leaf.child = leaf.column = leaf.cut = 0
@@ -86,8 +86,7 @@ def flatten(binner: Binner, nodes: np.ndarray) -> dict[str, Any]:
     inner = child > 0
     code_sets = {}
     for node in np.flatnonzero(inner & (cut == 0)).tolist():
-        bins = np.flatnonzero(np.unpackbits(nodes["members"][node], bitorder="little"))
-        code_sets[node] = binner.level_codes(int(column[node]), bins)
+        code_sets[node] = binner.level_codes(int(column[node]), members_of(nodes["members"][node]))
     return {
         "features": binner.features,
         "feature": np.where(inner, column.astype(np.int64), -1),

@@ -93,6 +93,11 @@ def subtract_histogram(whole: np.ndarray, part: np.ndarray) -> None:
         remaining[i] -= taken[i]
 
 
+def members_of(members: np.ndarray) -> np.ndarray:
+    """The bins whose bits are set."""
+    return np.unpackbits(members, bitorder="little").nonzero()[0]
+
+
 @helper
 def is_member(members: np.ndarray, code: int) -> bool:
     return (members[code >> 3] >> (code & 7)) & 1 != 0

@@ -43,7 +43,11 @@ class Candidates(NamedTuple):
 
 
 def candidate_room(n_bins: np.ndarray, is_text: np.ndarray, lanes: int, targets: int) -> Candidates:
-    size = int(n_bins @ np.where(is_text, targets, 2)) + 8 | 8  # No two lanes share a cache set.
+    return sized_room(int(n_bins @ np.where(is_text, targets, 2)), lanes, targets)
+
+
+def sized_room(candidates: int, lanes: int, targets: int) -> Candidates:
+    size = candidates + 8 | 8  # No two lanes share a cache set.
     left, key, order = np.empty((lanes, size)), np.empty(size, np.int64), np.empty(256, np.uint8)
     rising, means = np.arange(256, dtype=np.uint8), np.empty(256)
     return Candidates(left, np.empty(size), key, np.empty(lanes), order, rising, means, targets)
@@ -57,26 +61,32 @@ def scan(
     is_text: np.ndarray,
     found: Candidates,
 ) -> int:
-    """List the candidates of `columns` and count them.
+    """List the candidates of `columns` and count them."""
+    count = signed(0)
+    for j in range(len(columns)):
+        count = scan_column(histogram, j, n_bins[columns[j]], is_text[columns[j]], found, count)
+    # The last candidate sends every row left.
+    for lane in range(len(found.total)):
+        found.total[lane] = found.left[lane, count - 1] if count else 0.0
+    return count
+
+
+@helper
+def scan_column(
+    histogram: np.ndarray, j: int, bins: int, is_text: bool, found: Candidates, count: int
+) -> int:
+    """List one column's candidates after the first `count`, and return the new count.
 
     An ordered column is cut after each bin in use, with any missing values on either side. Text is
     cut along the order of its levels' means, which holds the best subset for one target (Fisher
     1958); several targets each offer their order.
     """
-    count, zero, one = signed(0), signed(0), signed(1)
-    for j in range(len(columns)):
-        bins = n_bins[columns[j]]
-        if is_text[columns[j]]:
-            for target in range(found.n_targets):
-                used = _order_levels(histogram, j, bins, target, found)
-                count = _accumulate(histogram, j, target, zero, used, found.order, found, count)
-        else:
-            count = _accumulate(histogram, j, zero, one, bins, found.rising, found, count)
-            if histogram[j, MISSING_BIN, COUNT] > 0:
-                count = _accumulate(histogram, j, one, zero, bins, found.rising, found, count)
-    # The last candidate sends every row left.
-    for lane in range(len(found.total)):
-        found.total[lane] = found.left[lane, count - 1] if count else 0.0
+    has_gaps = histogram[j, MISSING_BIN, COUNT] > 0
+    for ordering in range(found.n_targets if is_text else 1 + has_gaps):
+        first, stop, order = 1 - ordering, bins, found.rising
+        if is_text:
+            first, stop, order = 0, _order_levels(histogram, j, bins, ordering, found), found.order
+        count = _accumulate(histogram, j, ordering, first, stop, order, found, count)
     return count
 
 

@@ -1,13 +1,12 @@
 """What every readable tree does once it is fitted."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from copy import copy
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 
 from liftproof import stored
 from liftproof.errors import InputError
@@ -32,7 +31,7 @@ SCHEMA, VERSION = "readable-tree", 1
 ROWS, WEIGHT, SCORE, GAIN = range(4)
 
 
-class FittedTree(BaseEstimator):
+class FittedTree(ABC):
     """`tree_` holds each node's prediction, and `node_facts_` its rows, weight, score and gain."""
 
     tree_: FlatTree
@@ -40,17 +39,19 @@ class FittedTree(BaseEstimator):
     labels: Labels | None
     missing: str
     _kind: str
+    __dataclass_fields__: ClassVar[dict[str, Any]]  # The settings.
 
+    @abstractmethod
     def _decisions(self, values: np.ndarray) -> np.ndarray:
         """What each row of values decides: a class, a number or an arm."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _worded(self, value: np.ndarray) -> tuple[str, tuple[str, ...]]:
         """A value's verdict and its details."""
-        raise NotImplementedError
 
+    @abstractmethod
     def _tints(self) -> Iterable[tuple[int, float]]:
-        raise NotImplementedError
+        """Each node's colour, and its strength."""
 
     def _adopt(self, tree: FlatTree, facts: np.ndarray) -> Self:
         self.tree_, self.node_facts_ = tree, facts
@@ -58,12 +59,12 @@ class FittedTree(BaseEstimator):
         self.feature_names_in_ = np.array([feature.name for feature in tree.features], object)
         return self
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "tree_")
-
     @property
     def _tree(self) -> FlatTree:
-        check_is_fitted(self)
+        if not hasattr(self, "tree_"):
+            from sklearn.exceptions import NotFittedError
+
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         return self.tree_
 
     def _encode(self, X: Any) -> np.ndarray:
@@ -79,7 +80,7 @@ class FittedTree(BaseEstimator):
 
     def _values(self, matrix: np.ndarray) -> np.ndarray:
         tree = self.tree_
-        values = tree.value[tree.apply(matrix)]
+        values = tree.value.take(tree.apply(matrix), 0)
         if self.missing == "every":
             gaps = np.flatnonzero(np.isnan(tree.widened(matrix)).any(1))
             values[gaps] = 0
@@ -87,6 +88,12 @@ class FittedTree(BaseEstimator):
                 if tree.is_leaf(node):
                     values[gaps[rows]] += mass[:, None] * tree.value[node]
         return values
+
+    def _decide(self, X: Any) -> np.ndarray:
+        matrix, tree = self._encode(X), self.tree_
+        if self.missing == "every":
+            return self._decisions(self._values(matrix))
+        return self._decisions(tree.value).take(tree.apply(matrix))
 
     def apply(self, X: Any) -> np.ndarray:
         """The number of each row's leaf, missing values taking their stated branch."""
@@ -231,7 +238,7 @@ class FittedTree(BaseEstimator):
 
     def to_dict(self) -> dict[str, Any]:
         """The sealed document that `save` writes. Of a user's measure it keeps only the name."""
-        settings = self.get_params(deep=False)
+        settings = {name: getattr(self, name) for name in sorted(self.__dataclass_fields__)}
         if callable(measure := settings["measure"]):
             settings["measure"] = getattr(measure, "__name__", type(measure).__name__)
         if not isinstance(settings["random_state"], int):
@@ -251,13 +258,6 @@ class FittedTree(BaseEstimator):
 
     def save(self, path: stored.PathLike) -> None:
         stored.write_text(path, stored.dumps(self.to_dict()))
-
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        if not hasattr(self, "tree_"):
-            return dict(super()._repr_mimebundle_(**options))
-        drawn = self.to_svg()
-        page = f'<div style="overflow:auto">{drawn}</div>'
-        return {"text/plain": self.to_text(), "image/svg+xml": drawn, "text/html": page}
 
     def __str__(self) -> str:
         return self.to_text() if hasattr(self, "tree_") else repr(self)

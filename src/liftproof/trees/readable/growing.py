@@ -1,39 +1,28 @@
 """Grow a tree best split first, and cut it back by cross-validation."""
 
-import heapq
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from itertools import count
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from liftproof.trees.flat import Branch, FlatTree, Leaf
-from liftproof.trees.histogram import empty_aligned, fill_histogram
+from liftproof.trees.derived import Chain, Within
+from liftproof.trees.flat import FlatTree
+from liftproof.trees.histogram import NODE, empty_aligned, members_of, partition
 from liftproof.trees.readable.measures import Task
-from liftproof.trees.readable.menu import Entry, Menu
-from liftproof.trees.readable.offers import Cut, Offer, Stall
-
-_TIE = 1e-9  # Gains this close count as equal, so that rounding never picks a split.
-
-
-@dataclass(eq=False)
-class Bud:
-    """A node while it grows. `held` are rows that only follow the splits."""
-
-    rows: np.ndarray
-    held: np.ndarray
-    sums: np.ndarray
-    level: int = 0
-    cut: Cut | None = None
-    children: list["Bud"] = field(default_factory=list)
-    held_gain: float = 0.0
+from liftproof.trees.readable.menu import Menu
+from liftproof.trees.readable.offers import EQUALS, STALL, Market, room_for
+from liftproof.trees.readable.search import BUD, NODES, OFFERS, Search, advance
+from liftproof.trees.rules import Derived, Split
+from liftproof.trees.scan import sized_room
 
 
-@dataclass(frozen=True, eq=False)
-class Choice:
-    worth: float
-    cut: Cut
-    sums: np.ndarray  # (children, lanes)
+class Grown(NamedTuple):
+    """A tree in terms of bins, parents before children."""
+
+    nodes: np.ndarray
+    buds: np.ndarray
+    sums: np.ndarray  # (lanes, nodes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,125 +33,103 @@ class Grower:
     max_depth: int
     min_leaf: int
 
-    def grow(self, held: np.ndarray, most_splits: int | None = None) -> list[Bud]:
-        """The root, then each node that was split, in order. `held` masks rows to leave out."""
-        rows, aside = (np.flatnonzero(mask).astype(np.uint32) for mask in (~held, held))
-        root = Bud(rows, aside, self._sums(rows if len(aside) else None))
-        waiting: list[tuple[float, int, Bud, Choice]] = []
-        order, leaves, arrival = [root], 1, count()
+    def grow(self, rows: np.ndarray, most_splits: int | None = None) -> Grown:
+        task, market, stats = self.task, self._market, self.task.stats
+        room = 2 * max(1, min(self.max_leaves, len(rows) // self.min_leaf)) - 1
+        grown = Grown(np.empty(room, NODE), np.empty(room, BUD), np.empty((stats.shape[1], room)))
+        order, progress = rows.astype(np.uint32), np.zeros(OFFERS + 1, np.int64)
+        scores = np.empty_like(market.found.gain)
+        most_splits = self.max_leaves if most_splits is None else most_splits
+        limits = map(int, (self.max_leaves, self.max_depth, most_splits, self.min_leaf))
+        arrays = self.menu.codes, stats, order, np.empty_like(order), *grown, scores, progress
+        search = Search._make([*arrays, *limits, bool(self.menu.forced)])
+        while count := advance(search, market, task.scoring):
+            sums = market.found.left[:, :count]
+            allowed = task.size(sums) >= self.min_leaf
+            with np.errstate(all="ignore"):
+                scores[:count][allowed] = task.score(sums.compress(allowed, 1))
+        used = progress[NODES]
+        return Grown(grown.nodes[:used], grown.buds[:used], grown.sums[:, :used])
 
-        def consider(bud: Bud) -> None:
-            if choice := self._choose(bud, self.max_leaves - leaves + 1):
-                rounded = float(f"{choice.worth:.9g}")
-                heapq.heappush(waiting, (-rounded, next(arrival), bud, choice))
-
-        consider(root)
-        while waiting and leaves < self.max_leaves and len(order) - 1 != most_splits:
-            *_, bud, choice = heapq.heappop(waiting)
-            if leaves + len(choice.sums) - 1 > self.max_leaves:
-                consider(bud)
-                continue
-            self._divide(bud, choice)
-            order.append(bud)
-            leaves += len(bud.children) - 1
-            for child in bud.children:
-                consider(child)
-        return order
+    @cached_property
+    def _market(self) -> Market:
+        binner, stalls, lanes = self.menu.binner, self.menu.stalls(), self.task.stats.shape[1]
+        bins, targets = binner.n_bins.tolist(), self.task.n_targets
+        offers = sum(room_for(s.kind, bins[s.column], s.quantiles, targets) for s in stalls)
+        columns = {stall.column for stall in stalls}
+        width = max((bins[column] for column in columns), default=1) | 1
+        return Market(
+            np.array([(*stall, 0, 0, 0) for stall in stalls], STALL),
+            binner.n_bins,
+            binner.is_text,
+            binner.edges,
+            self.menu.centres,
+            np.empty(len(columns), np.uint32),
+            np.empty(len(bins), np.int64),
+            empty_aligned(len(columns), width, lanes),
+            np.empty((width, lanes)),
+            np.empty(width, bool),
+            sized_room(3 * offers, lanes, targets),
+        )
 
     def splits_that_hold(self, fold: np.ndarray) -> int:
         """The fewest splits whose held-out fit is within one standard error of the best."""
-        gains = [[bud.held_gain for bud in self.grow(fold == k)[1:]] for k in range(fold.max() + 1)]
-        fits = np.zeros((len(gains), 1 + max(map(len, gains))))
+        gains = [self._held_gains(fold == k) for k in range(fold.max() + 1)]
+        fits = np.zeros((len(gains), max(map(len, gains))))
         for k, found in enumerate(gains):
-            fits[k, 1 : 1 + len(found)] = found
+            fits[k, : len(found)] = found
         fits = fits.cumsum(1)[:, bool(self.menu.forced) and fits.shape[1] > 1 :]
         shortfall = fits[:, [fits.mean(0).argmax()]] - fits
         close = shortfall.mean(0) <= shortfall.std(0, ddof=1) / len(fits) ** 0.5
         return int(close.argmax()) + bool(self.menu.forced)
 
-    def _sums(self, rows: np.ndarray | None) -> np.ndarray:
-        return np.einsum("ik->k", self.task.stats if rows is None else self.task.stats[rows])
-
-    def _choose(self, bud: Bud, most_children: int) -> Choice | None:
-        menu, forced = self.menu, bool(self.menu.forced) and bud.level == 0
-        entries = menu.forced if forced else [e for e in menu.entries if e.is_open(bud.level)]
-        settled = bool(self.task.size(bud.sums) < 2 * self.min_leaf)
-        settled = settled or (self.task.is_pure(bud.sums) and not forced)
-        if bud.level >= self.max_depth or most_children < 2 or settled or not entries:
-            return None
-        columns = np.unique(np.concatenate([entry.columns for entry in entries]))
-        width = int(menu.binner.n_bins[columns].max())
-        histogram = empty_aligned(len(columns), width, len(bud.sums))
-        fill_histogram(menu.codes, self.task.stats, bud.rows, columns, histogram)
-
-        def stall(entry: Entry) -> Stall:
-            bins = menu.binner.n_bins[entry.columns].max()
-            own = np.ascontiguousarray(histogram[np.searchsorted(columns, entry.columns), :bins])
-            return Stall(menu, self.task, entry, own, bud.sums, self.min_leaf, most_children)
-
-        with np.errstate(all="ignore"):
-            offers = [offer for entry in entries for offer in stall(entry).offers()]
-            best = self._best(offers, bud.sums, forced)
-        if best is None:
-            return None
-        worth, cut = best
-        member = cut.sides[:width] == np.arange(len(cut.splits) + 1)[:, None]
-        by_bin = histogram[np.searchsorted(columns, cut.column)]
-        return Choice(worth, cut, np.einsum("cb,bk->ck", member, by_bin))
-
-    def _best(
-        self, offers: Sequence[Offer], total: np.ndarray, forced: bool
-    ) -> tuple[float, Cut] | None:
-        """A charge is taken from a gain at that split's own rate of gain per unit of chi-square."""
-        task, top, winner = self.task, -np.inf if forced else 0.0, None
-        for offer in offers:
-            allowed = task.size(offer.children).min(0) >= self.min_leaf
-            if not allowed.any():
-                continue
-            children = offer.children.compress(allowed, 2)
-            gain = task.gain(children, total)
-            bar = top + _TIE * abs(top) if winner else top
-            # No charge means that only the highest gains can win.
-            least = bar if np.any(offer.charge) else max(bar, _just_under(np.fmax.reduce(gain)))
-            ahead = np.flatnonzero(gain > least)
-            rivals, gain = np.flatnonzero(allowed)[ahead], gain[ahead]
-            if not len(rivals):
-                continue
-            evidence = task.chi_square(children.take(ahead, 2), total)
-            charge = offer.charge[rivals] if np.ndim(offer.charge) else offer.charge
-            worth = gain - abs(gain) * charge / np.maximum(evidence, _TIE)
-            worth = np.where(np.isfinite(worth) & (forced | (evidence > _TIE)), worth, -np.inf)
-            if (most := worth.max()) > bar:
-                top, winner = most, (offer, rivals[(worth > _just_under(most)).argmax()])
-        return None if winner is None else (float(top), winner[0].cut(int(winner[1])))
-
-    def _divide(self, bud: Bud, choice: Choice) -> None:
-        cut, codes = choice.cut, self.menu.codes[:, choice.cut.column]
-        side, held_side = (cut.sides.take(codes[rows]) for rows in (bud.rows, bud.held))
-        bud.cut = cut
-        for k, sums in enumerate(choice.sums):
-            child = Bud(bud.rows.compress(side == k), bud.held[held_side == k], sums, bud.level + 1)
-            bud.children.append(child)
-            if len(child.held):
-                fit, held = self.task.fit_elsewhere, self._sums(child.held)
-                bud.held_gain += fit(sums, held) - fit(bud.sums, held)
-        bud.rows = bud.held = np.empty(0, np.uint32)
+    def _held_gains(self, held: np.ndarray) -> np.ndarray:
+        """0, and then what each split of a tree on the other rows gains on the `held` ones."""
+        nodes, buds, trained = self.grow(np.flatnonzero(~held))
+        reached = {0: np.flatnonzero(held).astype(np.uint32)}
+        sums, spare = np.empty(trained.shape), np.empty_like(reached[0])
+        for node, child in enumerate(nodes["child"].tolist()):
+            rows = reached.pop(node)
+            sums[:, node] = np.einsum("ik->k", self.task.stats.take(rows, 0))
+            if child:
+                middle = partition(self.menu.codes, rows, spare, nodes, node)
+                reached[child], reached[child + 1] = rows[:middle], rows[middle:]
+        fit, inner = self.task.fit_elsewhere(trained, sums), np.flatnonzero(nodes["child"])
+        left = nodes["child"][inner]
+        return np.bincount(buds["turn"][inner], fit[left] + fit[left + 1] - fit[inner], 1)
 
 
-def _just_under(value: float) -> float:
-    return value - _TIE * abs(value) - 1e-300
+def flattened(grown: Grown, menu: Menu) -> tuple[FlatTree, np.ndarray]:
+    """The flat tree whose values are each node's sums, and each node's gain."""
+    order, children = [0], grown.nodes["child"].tolist()
+    for node in order:
+        if child := children[node]:
+            order += child, child + 1
+    nodes, buds, binner = grown.nodes.take(order), grown.buds.take(order), menu.binner
+    column, cut, inner = nodes["column"], nodes["cut"], nodes["child"] > 0
+    thresholds = column.tolist(), binner.edges[column, cut].tolist(), nodes["missing_left"].tolist()
+    splits: list[Any] = list(zip(*thresholds, strict=True))
+    for at in np.flatnonzero(~inner).tolist():
+        splits[at] = None
+    for at in np.flatnonzero(inner & ((cut == 0) | (column >= len(menu.features)))).tolist():
+        splits[at] = _split(nodes[at], buds[at], menu)
+    sums, links = grown.sums.T[order], np.flatnonzero(buds["link"]).tolist()
+    tree = FlatTree.by_levels(menu.features, splits, sums, binner.incomplete, binner.binary, links)
+    return tree, buds["gain"] * inner
 
 
-def flattened(root: Bud, menu: Menu) -> FlatTree:
-    """The flat tree whose values are each node's sums."""
-
-    def nested(bud: Bud) -> Leaf | Branch:
-        if bud.cut is None:
-            return Leaf(bud.sums)
-        node = nested(bud.children[-1])
-        for at, split in reversed(list(enumerate(bud.cut.splits))):
-            child = nested(bud.children[at])
-            node = Branch(split, child, node, child.value + node.value, link=at > 0)
-        return node
-
-    return FlatTree.build(menu.features, nested(root), menu.binner.incomplete, menu.binner.binary)
+def _split(node: Any, bud: Any, menu: Menu) -> Split:
+    """The split of a node that has more than a threshold on a plain column."""
+    binner, column, gaps_left = menu.binner, int(node["column"]), bool(node["missing_left"])
+    feature = binner.features[column]
+    if isinstance(feature, Chain) and not feature.name:
+        return feature.steps[0][0]
+    if isinstance(feature, Derived):
+        return replace(binner.split(column, int(node["cut"]), gaps_left), derived=feature)
+    if feature.kind == "text":
+        return binner.split(column, members_of(node["members"]).tolist())
+    if bud["kind"] == EQUALS:
+        value = menu.centres[column, bud["high"]]
+        return Within.split(feature, np.nextafter(value, -np.inf), value, gaps_left)
+    edges = binner.edges[column]
+    return Within.split(feature, edges[bud["low"]], edges[bud["high"]], gaps_left)

@@ -5,14 +5,14 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import permutations
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from liftproof.errors import InputError, listing
 from liftproof.table import Feature, encode, match_label
 from liftproof.table.labels import fold_name
-from liftproof.trees.binning import MANY_LEVELS, Binner
+from liftproof.trees.binning import MANY_LEVELS, Binner, bin_centres
 from liftproof.trees.derived import Chain, Formula, Within, names_in, renamed
 from liftproof.trees.nodes import inputs_of
 from liftproof.trees.readable.steering import PLAIN_KINDS, Rule, first_split_of, positions
@@ -21,25 +21,31 @@ from liftproof.trees.rules import Derived, Split
 MAX_FORMULAS = 2_000
 MAX_FORMULA_CELLS = 500_000_000
 MIN_LEVEL_ROWS = 5
+RANGE_QUANTILES = 20
+_NO_LIMIT = 2**31
 
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """A plain `kind` on some binned `columns`. `charge` is in units of chi-square."""
+    """A plain `kind` on some binned `columns`. `tries` counts the formulas that it pays for."""
 
     kind: str
-    columns: np.ndarray
+    columns: list[int]
     rule: Rule
-    charge: float = 0.0
-
-    def is_open(self, level: int) -> bool:
-        last = self.rule.max_level
-        return self.rule.min_level <= level and (last is None or level <= last)
+    tries: int = 0
 
 
-def search_charge(tries: Any) -> Any:
-    """The chi-square that the best of so many tries finds in noise, and a margin on top."""
-    return 2 * np.log(np.maximum(tries, 1)) + 4
+class Stall(NamedTuple):
+    """One entry on one column, as the first fields of a STALL."""
+
+    kind: int
+    column: int
+    entry: int
+    min_level: int
+    max_level: int
+    quantiles: int
+    max_children: int
+    tries: int
 
 
 class Menu:
@@ -58,12 +64,25 @@ class Menu:
         self.banned = set(positions(banned, features))
         self.binner = Binner.fit(X, features, max_bins, True, MIN_LEVEL_ROWS)
         self.codes = self.binner.transform(X)
-        self.centres: dict[int, np.ndarray] = {}
+        self.centres = np.empty((len(features), 256))
         self._derived: dict[Derived, int] = {}
-        self.entries = [entry for entry in map(self._entry, rules) if len(entry.columns)]
+        self.entries = [entry for entry in map(self._entry, rules) if entry.columns]
         self.forced = self._forced(first_split_of(first_split))
         if self._derived:
             self._add_derived(max_bins)
+
+    def stalls(self) -> list[Stall]:
+        """Every entry on each of its columns. A forced split has the root to itself."""
+        stalls = []
+        for at, entry in enumerate([*self.forced, *self.entries]):
+            rule, kind = entry.rule, PLAIN_KINDS.index(entry.kind)
+            last = _NO_LIMIT if rule.max_level is None else rule.max_level
+            first = max(rule.min_level, bool(self.forced))
+            levels = (0, 0) if at < len(self.forced) else (first, last)
+            quantiles = rule.quantiles or RANGE_QUANTILES * (entry.kind == "range")
+            rest = *levels, quantiles, rule.max_children or _NO_LIMIT, entry.tries
+            stalls += [Stall(kind, column, at, *rest) for column in entry.columns]
+        return stalls
 
     def _entry(self, rule: Rule) -> Entry:
         everything = range(len(self.features))
@@ -78,19 +97,19 @@ class Menu:
                     "and 'per_category' take text, 'equals' text or numbers, the last two with "
                     f"under {MANY_LEVELS} values; the rest take numbers or dates."
                 )
-            return Entry(str(rule.kind), np.array(fitting, np.uint32), rule)
+            return Entry(str(rule.kind), fitting, rule)
         found: Sequence[Derived]
         if isinstance(rule.kind, Chain):
-            found, charge = [rule.kind.bound({f.name: f for f in self.features})], 0.0
+            found, tries = [rule.kind.bound({f.name: f for f in self.features})], 0
         else:
             found = self._formulas(rule, allowed)
-            charge = search_charge(len(found))
+            tries = len(found)
         names = {self.features[j].name for j in barred}
         found = [column for column in found if names.isdisjoint(column.inputs)]
         first, known = len(self.features), self._derived
         columns = [known.setdefault(column, first + len(known)) for column in found]
         self._check_search(rule, len(known))
-        return Entry("threshold", np.array(columns, np.uint32), rule, charge)
+        return Entry("threshold", columns, rule, tries)
 
     def _fits(self, kind: str, j: int) -> bool:
         held, values = self.features[j].kind, self.binner.n_bins[j] - 1
@@ -98,19 +117,13 @@ class Menu:
             few = values <= MANY_LEVELS  # One of them is the pool.
             return kind in ("subset", "equals") or (kind == "per_category" and few)
         if kind == "equals":
-            return held != "date" and values < MANY_LEVELS and self._has_bin_per_value(j)
+            return held != "date" and values < MANY_LEVELS and self._find_centres(j)
         if kind == "near_median":
-            codes, size = self.codes[:, j], int(self.binner.n_bins[j])
-            sums = np.bincount(codes, np.nan_to_num(self.X[:, j]), size)
-            self.centres.setdefault(j, sums / np.bincount(codes, minlength=size).clip(1))
+            self._find_centres(j)
         return kind == "threshold" or (kind in ("range", "near_median") and values > 2)
 
-    def _has_bin_per_value(self, j: int) -> bool:
-        values, codes = np.zeros(self.binner.n_bins[j]), self.codes[:, j]
-        values[codes] = self.X[:, j]
-        if exact := np.array_equal(values[codes], self.X[:, j], equal_nan=True):
-            self.centres[j] = np.nan_to_num(values)
-        return exact
+    def _find_centres(self, j: int) -> bool:
+        return bin_centres(self.X, self.codes, j, self.centres[j])
 
     def _formulas(self, rule: Rule, allowed: list[int]) -> list[Formula]:
         term: Any = rule.formula
@@ -152,11 +165,13 @@ class Menu:
             entries = [self._entry(given)]
         else:
             [j] = positions(given, self.features)
-            usual = Entry("subset" if self.binner.is_text[j] else "threshold", np.array([j]), _ANY)
-            entries = [e for e in self.entries if e.is_open(0) and j in e.columns] or [usual]
-            only = np.array([] if j in self.banned else [j], np.uint32)
+            usual = Entry("subset" if self.binner.is_text[j] else "threshold", [j], _ANY)
+            entries = [e for e in self.entries if not e.rule.min_level and j in e.columns] or [
+                usual
+            ]
+            only = [] if j in self.banned else [j]
             entries = [replace(entry, columns=only) for entry in entries]
-        if not len(entries[0].columns):
+        if not entries[0].columns:
             raise InputError("first_split has no column that it may use. Is its column banned?")
         return entries
 

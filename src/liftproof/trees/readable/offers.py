@@ -5,229 +5,249 @@ tries would find in noise.
 """
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from liftproof.trees.binning import MISSING_BIN
-from liftproof.trees.derived import Chain, Within
-from liftproof.trees.histogram import NODE
-from liftproof.trees.lanes import COUNT
-from liftproof.trees.readable.measures import Task
-from liftproof.trees.readable.menu import Entry, Menu, search_charge
-from liftproof.trees.rules import Derived, Split, shortest_bound
-from liftproof.trees.scan import adopt, candidate_room, scan
+from liftproof.trees.lanes import COUNT, GROUP, add_to, helper, load, signed
+from liftproof.trees.readable.scoring import CLASSES, Scoring, size
+from liftproof.trees.scan import Candidates, scan_column
 
-RANGE_QUANTILES = 20
-_BINS = np.arange(256)
+THRESHOLD, SUBSET, EQUALS, PER_CATEGORY, RANGE, NEAR_MEDIAN = range(6)  # As in PLAIN_KINDS.
 
-
-@dataclass(frozen=True, eq=False)
-class Cut:
-    """`sides` gives the child of each bin of `column`. Each of `splits` sends one child left."""
-
-    column: int
-    sides: np.ndarray
-    splits: tuple[Split, ...]
+# One rule on one column. The last three fields are those of the node in hand: its candidates run
+# from `start` to `stop`, and `due` is their charge. `tries` counts the formulas of a rule.
+STALL = np.dtype(
+    [
+        *((name, np.int64) for name in ("kind", "column", "entry", "min_level", "max_level")),
+        *((name, np.int64) for name in ("quantiles", "max_children", "tries", "start", "stop")),
+        ("due", np.float64),
+    ]
+)
 
 
-@dataclass(frozen=True, eq=False)
-class Offer:
-    """`children` is (lanes, children, candidates), and `cut` spells one candidate out."""
+class Market(NamedTuple):
+    """The stalls, the binned columns that they read, and room for one node's offers.
 
-    children: np.ndarray
-    charge: Any
-    cut: Callable[[int], Cut]
+    The key of a candidate that sends left the bins after `low` up to `high` is
+    `slot << 32 | low << 16 | gaps_left << 8 | high`.
+    """
 
-
-@dataclass(frozen=True, eq=False)
-class Stall:
-    """One entry at one node. `histogram` is (the entry's columns, bins, lanes)."""
-
-    menu: Menu
-    task: Task
-    entry: Entry
+    stalls: np.ndarray
+    n_bins: np.ndarray
+    is_text: np.ndarray
+    edges: np.ndarray
+    centres: np.ndarray  # The mean value in each bin, of the columns that need it.
+    columns: np.ndarray  # The column in each slot of `histogram`.
+    slots: np.ndarray  # The slot of each column.
     histogram: np.ndarray
-    total: np.ndarray
-    min_leaf: int
-    most_children: int
+    below: np.ndarray  # (bins, lanes): one column's running sums.
+    marked: np.ndarray  # One flag for each of its bins.
+    found: Candidates
 
-    def offers(self) -> Iterator[Offer]:
-        if self.entry.kind == "per_category":
-            yield from filter(None, map(self._per_category, range(len(self.histogram))))
-        elif self.entry.kind in ("threshold", "subset"):
-            yield self._scanned()
+
+def room_for(kind: int, bins: int, quantiles: int, targets: int) -> int:
+    """The most candidates that a stall can have."""
+    if kind == RANGE:
+        return min(bins, quantiles) ** 2
+    return bins * max(2, targets if kind == SUBSET else 0)
+
+
+@helper
+def open_columns(market: Market, level: int) -> int:
+    """Give a slot to each column that some stall reads at this level, and count them."""
+    for column in range(len(market.slots)):
+        market.slots[column] = -1
+    used = 0
+    for stall in market.stalls:
+        if stall.min_level <= level <= stall.max_level and market.slots[stall.column] < 0:
+            market.slots[stall.column], market.columns[used] = used, stall.column
+            used += 1
+    return used
+
+
+@helper
+def list_offers(market: Market, task: Scoring, level: int, min_leaf: int, most_ways: int) -> int:
+    """List the candidates of every open stall, and count them."""
+    stalls, histogram, count = market.stalls, market.histogram, signed(0)
+    ends, first = 0, 0
+    for s in range(len(stalls)):
+        stall = stalls[s]
+        stall.start = stall.stop = count
+        if not stall.min_level <= level <= stall.max_level:
+            continue
+        if s == 0 or stall.entry != stalls[s - 1].entry:
+            ends, first = 0, s
+        j, bins, kind = market.slots[stall.column], market.n_bins[stall.column], stall.kind
+        stall.due = _search_charge(stall.tries) if stall.tries else 0.0
+        if kind == PER_CATEGORY:
+            count = _per_category(market, task, s, min_leaf, min(most_ways, stall.max_children))
+        elif kind <= SUBSET:
+            count = scan_column(histogram, j, bins, kind == SUBSET, market.found, count)
+            if kind == SUBSET:
+                stall.due = max(bins_used(histogram, j, signed(0), bins) - 3, 0)
+            elif stall.quantiles:
+                _mark_grid(market, j, bins, stall.quantiles)
+                count = _keep_marked(market, stall.start, count)
         else:
-            yield getattr(self, f"_{self.entry.kind}")()
-
-    @property
-    def counts(self) -> np.ndarray:
-        return self.histogram[:, :, COUNT]
-
-    def _two_way(self, left: np.ndarray, charge: Any, cut: Callable[[int], Cut]) -> Offer:
-        children = np.empty((len(left), 2, left.shape[1]))
-        children[:, 0], children[:, 1] = left, self.total[:, None] - left
-        return Offer(children, charge, cut)
-
-    def _scanned(self) -> Offer:
-        binner, columns, lanes = self.menu.binner, self.entry.columns, len(self.total)
-        is_text = binner.is_text
-        found = candidate_room(binner.n_bins[columns], is_text[columns], lanes, self.task.n_targets)
-        node = self.histogram, columns, binner.n_bins, is_text, found
-        kept = np.arange(scan(*node))
-        j, charge = found.key[kept] >> 32, self.entry.charge
-        if self.entry.kind == "subset":
-            charge = (np.count_nonzero(self.counts, axis=1) - 3.0).clip(0)[j]
-        elif self.entry.rule.quantiles:
-            on_grid = np.zeros(self.counts.shape, bool)
-            np.put_along_axis(on_grid, self._grid(self.entry.rule.quantiles), True, 1)
-            kept = kept[on_grid[j, found.key[kept] & 0xFF]]
-
-        def cut(at: int) -> Cut:
-            nodes = np.zeros(1, NODE)
-            adopt(*node, int(kept[at]), nodes, 0)
-            if nodes["cut"][0]:
-                return self._up_to(j[kept[at]], int(nodes["cut"][0]), nodes["missing_left"][0])
-            left = np.unpackbits(nodes["members"][0], bitorder="little").astype(bool)
-            return self._listed(j[kept[at]], left)
-
-        return self._two_way(found.left.take(kept, 1), charge, cut)
-
-    def _grid(self, quantiles: int) -> np.ndarray:
-        """(columns, quantiles - 1): the bin in use after which each quantile's cut falls."""
-        below = self.counts[:, 1:].cumsum(1)
-        marks = below[:, -1:] * (np.arange(1, quantiles) / quantiles)
-        return 1 + np.array([np.searchsorted(*pair) for pair in zip(below, marks, strict=True)])
-
-    def _range(self) -> Offer:
-        grid = self._grid(self.entry.rule.quantiles or RANGE_QUANTILES)
-        fresh = np.ones(grid.shape, bool)
-        fresh[:, 1:] = grid[:, 1:] > grid[:, :-1]
-        last = self.counts.shape[1] - 1 - (self.counts[:, ::-1] > 0).argmax(1)
-        fresh &= grid < last[:, None]
-        rising = grid[:, :, None] < grid[:, None, :]
-        j, low, high = np.nonzero(fresh[:, :, None] & fresh[:, None, :] & rising)
-        charge = search_charge(fresh.sum())
-        return self._stretches(j, grid[j, low], grid[j, high], charge, self._between)
-
-    def _near_median(self) -> Offer:
-        found = []
-        for j, median in enumerate(self._grid(2)[:, 0]):
-            centres = self.menu.centres[int(self.entry.columns[j])]
-            used = 1 + np.flatnonzero(self.counts[j, 1:])
-            if len(used) > 2:
-                spread = np.cov(centres[used], aweights=self.counts[j, used], ddof=0) ** 0.5
-                near = used[abs(centres[used] - centres[median]) <= spread / 2]
-                found += [(j, near[0] - 1, near[-1])] * (0 < len(near) < len(used))
-        columns, low, high = np.array(found, int).reshape(-1, 3).T
-        return self._stretches(columns, low, high, search_charge(1), self._between)
-
-    def _equals(self) -> Offer:
-        binner, columns = self.menu.binner, self.entry.columns
-        text, used = binner.is_text[columns], self.counts > 0
-        used[:, MISSING_BIN] = used[text, binner.n_bins[columns][text] - 1] = False
-        j, b = np.nonzero(used)
-        values = np.maximum(used.sum(1), 1)
-        charge = np.where(text, 2 * np.log(values / 3).clip(0), search_charge(values))
-        return self._stretches(j, b - 1, b, (charge * (values > 2))[j], self._value)
-
-    def _stretches(
-        self, j: np.ndarray, low: np.ndarray, high: np.ndarray, charge: Any, cut: Callable[..., Cut]
-    ) -> Offer:
-        """Candidates that send left the bins after `low` up to `high`, with gaps on either side."""
-        below = self.histogram[:, : high.max(initial=0) + 1].cumsum(1)
-        inside, has_gaps = below[j, high] - below[j, low], self.counts[j, MISSING_BIN] > 0
-        source = np.concatenate([np.arange(len(j)), np.flatnonzero(has_gaps)])
-        left = inside[source]
-        left[len(j) :] += self.histogram[j[has_gaps], MISSING_BIN]
-
-        def chosen(at: int) -> Cut:
-            k = source[at]
-            gaps_left = at >= len(j) if has_gaps[k] else 2 * left[at, COUNT] > self.total[COUNT]
-            return cut(j[k], int(low[k]), int(high[k]), bool(gaps_left))
-
-        return self._two_way(left.T, np.broadcast_to(charge, len(j))[source], chosen)
-
-    def _per_category(self, j: int) -> Offer | None:
-        """A child for each large level. The last takes the small ones, and any never seen."""
-        column, sums = int(self.entry.columns[j]), self.histogram[j]
-        used = np.flatnonzero(self.counts[j])
-        large = used[self.task.size(sums[used].T) >= self.min_leaf]
-        large = large[large != self.menu.binner.n_bins[column] - 1]
-        most = min(self.most_children, self.entry.rule.max_children or self.most_children)
-        own = large[np.argsort(-sums[large, COUNT], kind="stable")][: most - 1]
-        if self.task.size(self.total - sums[own].sum(0)) < self.min_leaf:
-            own = own[:-1]
-        if not len(own):
-            return None
-
-        def cut(_: int) -> Cut:
-            sides = np.full(256, len(own), np.uint8)
-            sides[own] = np.arange(len(own))
-            return Cut(column, sides, tuple(self.menu.binner.split(column, [b]) for b in own))
-
-        children = np.vstack([sums[own], self.total - sums[own].sum(0)])
-        per_child = self.task.degrees + 3 * math.sqrt(self.task.degrees)
-        return Offer(children.T[:, :, None], (len(own) - 1) * per_child, cut)
-
-    def _listed(self, j: int, left: np.ndarray) -> Cut:
-        column = int(self.entry.columns[j])
-        split = self.menu.binner.split(column, np.flatnonzero(left).tolist())
-        return Cut(column, (~left).astype(np.uint8), (split,))
-
-    def _value(self, j: int, low: int, high: int, gaps_left: bool) -> Cut:
-        binner, column = self.menu.binner, int(self.entry.columns[j])
-        if binner.is_text[column]:
-            return self._listed(j, _sides(low, high, gaps_left) == 0)
-        if binner.n_bins[column] <= 3:
-            return (
-                self._up_to(j, high, gaps_left) if low == 0 else self._up_to(j, low, not gaps_left)
-            )
-        value = self.menu.centres[column][high]
-        split = Within.split(
-            binner.features[column], np.nextafter(value, -np.inf), value, gaps_left
-        )
-        return Cut(column, _sides(low, high, gaps_left), (split,))
-
-    def _between(self, j: int, low: int, high: int, gaps_left: bool) -> Cut:
-        if not self.counts[j, 1 : low + 1].any():
-            return self._up_to(j, high, gaps_left)
-        if not self.counts[j, high + 1 :].any():
-            return self._up_to(j, low, not gaps_left)
-        binner, column = self.menu.binner, int(self.entry.columns[j])
-        low, high = self._roundest(j, low), self._roundest(j, high)
-        ends = binner.edges[column, low], binner.edges[column, high]
-        split = Within.split(binner.features[column], *ends, gaps_left)
-        return Cut(column, _sides(low, high, gaps_left), (split,))
-
-    def _up_to(self, j: int, last: int, gaps_left: bool) -> Cut:
-        binner, column = self.menu.binner, int(self.entry.columns[j])
-        last, feature = self._roundest(j, last), binner.features[column]
-        split = binner.split(column, last, gaps_left)
-        if isinstance(feature, Chain) and not feature.name:
-            split = feature.steps[0][0]
-        elif isinstance(feature, Derived):
-            split = replace(split, derived=feature)
-        return Cut(column, _sides(0, last, gaps_left), (split,))
-
-    def _roundest(self, j: int, last: int) -> int:
-        """Of the cuts that part the node's rows as the one after bin `last` does, the plainest."""
-        used = 1 + np.flatnonzero(self.counts[j, 1:])
-        at = int(np.searchsorted(used, last, "right"))
-        if not 0 < at < len(used):
-            return last
-        first, stop, edges = used[at - 1], used[at], self.menu.binner.edges[self.entry.columns[j]]
-
-        def plainness(b: int) -> tuple[int, float]:
-            digits = repr(shortest_bound(edges[b])[0]).replace(".", "").strip("-0")
-            return len(digits), abs(2 * b + 1 - first - stop)
-
-        return min(range(first, stop), key=plainness)
+            _add_up(market, j, bins)
+            if kind == EQUALS:
+                count = _equals(market, s)
+            elif kind == NEAR_MEDIAN:
+                count, stall.due = _near_median(market, j, count), _search_charge(signed(1))
+            else:
+                count, more = _ranges(market, j, stall.quantiles, count)
+                ends += more
+                if s + 1 == len(stalls) or stalls[s + 1].entry != stall.entry:
+                    for other in range(first, s + 1):
+                        stalls[other].due = _search_charge(ends)
+        stall.stop = count
+    return count
 
 
-def _sides(low: int, high: int, gaps_left: bool) -> np.ndarray:
-    sides = ((low >= _BINS) | (high < _BINS)).astype(np.uint8)
-    sides[MISSING_BIN] = not gaps_left
-    return sides
+@helper
+def _search_charge(tries: int) -> float:
+    """The chi-square that the best of so many tries finds in noise, and a margin on top."""
+    return 2 * math.log(max(tries, 1)) + 4
+
+
+@helper
+def bins_used(histogram: np.ndarray, j: int, first: int, stop: int) -> int:
+    used = 0
+    for b in range(first, stop):
+        used += histogram[j, b, COUNT] > 0
+    return used
+
+
+@helper
+def _mark_grid(market: Market, j: int, bins: int, quantiles: int) -> int:
+    """Mark the bin in use after which each quantile's cut falls, and return the last of them."""
+    histogram, present = market.histogram, 0.0
+    for b in range(bins):
+        market.marked[b] = False
+        present += histogram[j, b, COUNT] * (b != MISSING_BIN)
+    b, below = 1, histogram[j, 1, COUNT]
+    for k in range(1, quantiles):
+        while below < present * (k / quantiles):
+            b += 1
+            below += histogram[j, b, COUNT]
+        market.marked[b] = True
+    return b
+
+
+@helper
+def _keep_marked(market: Market, count: int, stop: int) -> int:
+    found = market.found
+    for c in range(count, stop):
+        if market.marked[found.key[c] & 0xFF]:
+            found.key[count] = found.key[c]
+            for lane in range(len(found.total)):
+                found.left[lane, count] = found.left[lane, c]
+            count += 1
+    return count
+
+
+@helper
+def _add_up(market: Market, j: int, bins: int) -> None:
+    below, lanes = market.below, market.below.shape[1]
+    for b in range(bins):
+        for lane in range(lanes):
+            below[b, lane] = market.histogram[j, b, lane]
+        for lane in range(0, lanes * (b > 0), GROUP):
+            add_to(below, b * lanes + lane, load(below, (b - 1) * lanes + lane))
+
+
+@helper
+def _stretch(market: Market, j: int, low: int, high: int, count: int) -> int:
+    """Offer the bins after `low` up to `high`, with any gaps on either side."""
+    found, below = market.found, market.below
+    has_gaps = below[MISSING_BIN, COUNT] > 0
+    for gaps in range(1 + has_gaps):
+        for lane in range(below.shape[1]):
+            inside = below[high, lane] - below[low, lane]
+            found.left[lane, count] = inside + gaps * below[MISSING_BIN, lane]
+        gaps_left = gaps > 0 if has_gaps else 2 * found.left[COUNT, count] > found.total[COUNT]
+        found.key[count] = j << 32 | low << 16 | signed(gaps_left) << 8 | high
+        count += 1
+    return count
+
+
+@helper
+def _equals(market: Market, s: int) -> int:
+    stall = market.stalls[s]
+    j, text, count, values = (
+        market.slots[stall.column],
+        market.is_text[stall.column],
+        stall.start,
+        0,
+    )
+    for b in range(1, market.n_bins[stall.column] - text):
+        if market.histogram[j, b, COUNT] > 0:
+            count, values = _stretch(market, j, b - 1, b, count), values + 1
+    if values > 2:
+        stall.due = 2 * math.log(values / 3) if text else _search_charge(values)
+    return count
+
+
+@helper
+def _ranges(market: Market, j: int, quantiles: int, count: int) -> tuple[int, int]:
+    """Offer the stretch between any two cuts of the grid. Also say how many cuts it has."""
+    bins, ends = market.n_bins[market.columns[j]], 0
+    last = _mark_grid(market, j, bins, quantiles)
+    market.marked[last] = bins_used(market.histogram, j, last + 1, bins) > 0
+    for low in range(1, last + 1):
+        ends += market.marked[low]
+        for high in range(low + 1, (last + 1) * market.marked[low]):
+            if market.marked[high]:
+                count = _stretch(market, j, low, high, count)
+    return count, ends
+
+
+@helper
+def _near_median(market: Market, j: int, count: int) -> int:
+    histogram, column = market.histogram, market.columns[j]
+    bins, centres = market.n_bins[column], market.centres[column]
+    median = centres[_mark_grid(market, j, bins, signed(2))]
+    rows = total = squares = 0.0
+    for b in range(1, bins):
+        held, gap = histogram[j, b, COUNT], centres[b] - median
+        rows, total, squares = rows + held, total + held * gap, squares + held * gap * gap
+    reach = math.sqrt(max(squares / rows - (total / rows) ** 2, 0.0)) / 2
+    low, high, near, used = bins, 0, 0, 0
+    for b in range(1, bins):
+        used += histogram[j, b, COUNT] > 0
+        if histogram[j, b, COUNT] > 0 and abs(centres[b] - median) <= reach:
+            low, high, near = min(low, b - 1), b, near + 1
+    return _stretch(market, j, low, high, count) if used > 2 and 0 < near < used else count
+
+
+@helper
+def _per_category(market: Market, task: Scoring, s: int, min_leaf: int, most_ways: int) -> int:
+    """One split, with a candidate per child: the large levels, largest first, then the rest."""
+    stall, histogram, found, free = market.stalls[s], market.histogram, market.found, market.marked
+    j, pool, lanes = market.slots[stall.column], market.n_bins[stall.column] - 1, len(found.total)
+    rest = stall.start  # The last child, from which each of the others is taken.
+    for lane in range(lanes):
+        found.left[lane, rest] = found.total[lane]
+    for b in range(pool):
+        free[b] = True
+    while rest - stall.start < most_ways - 1:
+        largest = -1
+        for b in range(pool):
+            if free[b] and (largest < 0 or histogram[j, b, COUNT] > histogram[j, largest, COUNT]):
+                largest = b
+        if largest < 0:
+            break
+        free[largest], found.key[rest] = False, j << 32 | largest
+        for lane in range(lanes):
+            found.left[lane, rest + 1] = found.left[lane, rest] - histogram[j, largest, lane]
+            found.left[lane, rest] = histogram[j, largest, lane]
+        if min(size(task, found.left, rest), size(task, found.left, rest + 1)) >= min_leaf:
+            rest += 1
+            continue
+        for lane in range(lanes):
+            found.left[lane, rest] += found.left[lane, rest + 1]
+    degrees = max(task.outputs - (task.family == CLASSES), 1)
+    stall.due = (rest - stall.start - 1) * (degrees + 3 * math.sqrt(degrees))
+    return rest + (rest > stall.start)

@@ -103,7 +103,8 @@ class Rule:
 
 def rules_of(given: Any) -> tuple[Rule, ...]:
     """Rules from one or a list. Text may name several kinds, as "threshold,range"."""
-    given = DEFAULT_RULES if given is None else given
+    if given is None:
+        return _USUAL
     items: list[Any] = []
     for item in given if isinstance(given, list | tuple) else [given]:
         items += item.split(",") if isinstance(item, str) and ":" not in item else [item]
@@ -139,3 +140,6 @@ def first_split_of(given: Any) -> str | int | Rule | Split | None:
     if given is None or isinstance(given, str | int | Split):
         return given
     return replace(Rule.of(given), min_level=0, max_level=0)
+
+
+_USUAL = rules_of(DEFAULT_RULES)

@@ -1,0 +1,323 @@
+"""The compiled best-first grower: weigh each node's offers, and make the best split of all."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy import uint64
+
+from liftproof.trees.binning import MANY_LEVELS, MISSING_BIN
+from liftproof.trees.grower import open_node
+from liftproof.trees.histogram import fill_histogram, partition
+from liftproof.trees.lanes import (
+    COUNT,
+    GROUP,
+    WEIGHT,
+    helper,
+    lane_of,
+    load,
+    plus,
+    signed,
+    tight_kernel,
+    zeros,
+)
+from liftproof.trees.readable.offers import (
+    EQUALS,
+    PER_CATEGORY,
+    SUBSET,
+    Market,
+    bins_used,
+    list_offers,
+    open_columns,
+)
+from liftproof.trees.readable.scoring import (
+    EFFECTS,
+    OWN,
+    Scoring,
+    blend,
+    chi_square,
+    is_pure,
+    score,
+    size,
+)
+from liftproof.trees.scan import adopt
+
+_TIE = 1e-9  # Gains this close count as equal, so that rounding never picks a split.
+
+# What a NODE does not say of its split. A stretch holds the bins after `low` up to `high`.
+BUD = np.dtype(
+    [
+        ("worth", np.float64),  # The gain less its charge while the split waits, else -inf.
+        ("gain", np.float64),
+        ("turn", np.int32),  # Which split it was, from 1. Links share their parent's.
+        ("levels", np.uint8, MANY_LEVELS),  # The bins with a child of their own.
+        *((name, np.uint8) for name in ("kind", "ways", "low", "high")),
+        ("link", np.bool_),
+    ],
+    align=True,
+)
+NODES, WEIGHED, TURNS, IN_HAND, OFFERS = range(5)  # The counters in `Search.progress`.
+
+
+class Search(NamedTuple):
+    codes: np.ndarray
+    stats: np.ndarray
+    rows: np.ndarray
+    spare: np.ndarray
+    nodes: np.ndarray
+    buds: np.ndarray
+    sums: np.ndarray  # (lanes, nodes)
+    scores: np.ndarray  # One for each column of the market's `found.left`.
+    progress: np.ndarray
+    max_leaves: int
+    max_depth: int
+    max_turns: int
+    min_leaf: int
+    forced: bool
+
+
+@tight_kernel
+def advance(search: Search, market: Market, task: Scoring) -> int:
+    """Grow on, and return 0 when the tree is complete.
+
+    With a user's measure it returns earlier, with the number of sums that need a score. The next
+    call carries on from there.
+    """
+    progress = search.progress
+    if not progress[NODES]:
+        _open(search, signed(0), signed(0), len(search.rows), signed(0))
+    while True:
+        if progress[OFFERS]:
+            _weigh(search, market, task, progress[OFFERS])
+            _choose(search, market, task, progress[IN_HAND], progress[OFFERS])
+        node = progress[IN_HAND] = _next_node(search, task)
+        if node < 0:
+            return 0
+        record, found = search.nodes[node], market.found
+        level, rows = signed(record.depth), search.rows[record.start : record.stop]
+        columns = market.columns[: open_columns(market, level)]
+        fill_histogram(search.codes, search.stats, rows, columns, market.histogram)
+        for lane in range(len(found.total)):
+            found.total[lane] = search.sums[lane, node]
+        progress[OFFERS] = list_offers(market, task, level, search.min_leaf, _most_ways(search))
+        to_score = _lay_out(market, task, progress[OFFERS])
+        if task.measure == OWN:
+            return to_score
+        score(task, found.left, to_score, search.scores)
+
+
+@helper
+def _most_ways(search: Search) -> int:
+    return search.max_leaves - search.progress[NODES] // 2
+
+
+@helper
+def _next_node(search: Search, task: Scoring) -> int:
+    """The next node whose offers are needed, or -1. When there is none, split the best so far."""
+    progress, buds = search.progress, search.buds
+    while _most_ways(search) > 1 and progress[TURNS] < search.max_turns:
+        node = progress[WEIGHED]
+        if node < progress[NODES]:
+            progress[WEIGHED] += 1
+            record = search.nodes[node]
+            settled = size(task, search.sums, node) < 2 * search.min_leaf
+            settled |= is_pure(task, search.sums, node) and not (search.forced and node == 0)
+            if not (settled or record.child or record.depth >= search.max_depth):
+                return node
+            continue
+        node, bar = -1, -np.inf
+        for other in range(progress[NODES]):
+            if buds[other].worth > bar:
+                node, bar = other, buds[other].worth + _TIE * abs(buds[other].worth)
+        if node < 0:
+            break
+        buds[node].worth = -np.inf
+        if buds[node].ways > _most_ways(search):
+            return node
+        _divide(search, node)
+    return -1
+
+
+@helper
+def _open(search: Search, node: int, start: int, stop: int, level: int) -> None:
+    open_node(search.nodes, node, start, stop, level)
+    bud, lanes = search.buds[node], search.stats.shape[1]
+    bud.worth, bud.gain, bud.turn, bud.link = -np.inf, 0.0, 0, False
+    for lane in range(0, lanes, GROUP):
+        total = zeros()
+        for row in search.rows[start:stop]:
+            total = plus(total, load(search.stats, row * lanes + lane))
+        for k in range(GROUP):
+            search.sums[lane + k, node] = lane_of(total, k)
+    search.progress[NODES] = node + 1
+
+
+@helper
+def _divide(search: Search, node: int) -> None:
+    """A many-way split is a chain, each link of which sends one level left."""
+    nodes, chosen = search.nodes, search.buds[node]
+    column, level = nodes[node].column, signed(nodes[node].depth) + 1
+    search.progress[TURNS] += 1
+    for k in range(chosen.ways - 1):
+        split, free = nodes[node], search.progress[NODES]
+        if chosen.kind == PER_CATEGORY:
+            own = signed(chosen.levels[k])
+            split.column = column
+            _send_left(nodes, node, max(own - 1, 0), own, own == MISSING_BIN)
+        bud, start, stop = search.buds[node], signed(split.start), signed(split.stop)
+        split.child, bud.turn, bud.link = free, search.progress[TURNS], k > 0
+        middle = start + partition(search.codes, search.rows[start:stop], search.spare, nodes, node)
+        _open(search, free, start, middle, level)
+        _open(search, free + 1, middle, stop, level)
+        node = free + 1
+
+
+@helper
+def _lay_out(market: Market, task: Scoring, count: int) -> int:
+    """After the `count` left sides put the right ones, then the node. Return the whole length."""
+    left, total, offers = market.found.left, market.found.total, uint64(count)
+    for lane in range(uint64(len(total))):
+        left[lane, offers + offers] = whole = total[lane]
+        for c in range(offers):
+            left[lane, offers + c] = whole - left[lane, c]
+    if task.family != EFFECTS:
+        return 2 * count + 1
+    for stall in market.stalls:
+        for c in range(stall.start, stall.stop):
+            blend(task, left, total, _children(stall, c, count), 2 * count + c)
+    return max(3 * count, 1)
+
+
+@helper
+def _children(stall: np.record, c: int, count: int) -> tuple[int, int, int]:
+    if stall.kind == PER_CATEGORY:
+        return stall.start, 1, stall.stop - stall.start
+    return c, count, 2
+
+
+@helper
+def _weigh(search: Search, market: Market, task: Scoring, count: int) -> None:
+    """A split gains its children's weighted scores less the node's. One not allowed has -inf."""
+    left, gain, scores = market.found.left, market.found.gain, search.scores
+    offers, weight = uint64(count), market.found.total[WEIGHT]
+    if task.family != EFFECTS:
+        own = scores[offers + offers]
+        for c in range(offers):
+            scores[offers + offers + c] = own
+    for c in range(offers):
+        after = left[WEIGHT, c] * scores[c] + left[WEIGHT, offers + c] * scores[offers + c]
+        gain[c] = _beyond_rounding(after, weight * scores[offers + offers + c])
+    for lane in range(uint64(task.first), uint64(task.first + len(task.centres))):
+        for c in range(offers):
+            allowed = min(left[lane, c], left[lane, offers + c]) >= search.min_leaf
+            gain[c] = gain[c] if allowed else -np.inf
+    for stall in market.stalls:
+        if stall.kind == PER_CATEGORY and stall.stop > stall.start:
+            after = 0.0
+            for c in range(stall.start, stall.stop):
+                after, gain[c] = after + left[WEIGHT, c] * scores[c], -np.inf
+            gain[stall.start] = _beyond_rounding(after, weight * scores[2 * count + stall.start])
+
+
+@helper
+def _beyond_rounding(after: float, before: float) -> float:
+    return after - before if 1e-13 * abs(before) < abs(after - before) < np.inf else 0.0
+
+
+@helper
+def _choose(search: Search, market: Market, task: Scoring, node: int, count: int) -> None:
+    """A charge is taken from a gain at that split's own rate of gain per unit of chi-square."""
+    found, bud, forced = market.found, search.buds[node], search.forced and node == 0
+    bits, top = found.gain.view(np.int64), 0  # Positive floats order as their bits do.
+    for stall in market.stalls:
+        for c in range(uint64(stall.start), uint64(stall.start if stall.due else stall.stop)):
+            top = max(top, bits[c])
+    # Nothing below the best gain that is free of charge can win.
+    bar = -np.inf if forced else np.int64(top).view(np.float64) * (1 - _TIE)
+    winner = best = -1
+    for s in range(len(market.stalls)):
+        stall = market.stalls[s]
+        for c in range(uint64(stall.start), uint64(stall.stop)):
+            gain = found.gain[c]
+            if gain > bar:
+                children = _children(stall, signed(c), count)
+                evidence = chi_square(task, found.left, found.total, children)
+                worth = gain - abs(gain) * stall.due / max(evidence, _TIE)
+                if worth > bar and (forced or evidence > _TIE):
+                    winner, best, bar = s, signed(c), worth + _TIE * abs(worth)
+                    bud.worth, bud.gain, bud.ways, bud.kind = worth, gain, children[2], stall.kind
+    if winner >= 0:
+        _spell_out(search, market, node, best)
+
+
+@helper
+def _spell_out(search: Search, market: Market, node: int, chosen: int) -> None:
+    """Write a candidate into its node, as a plain threshold wherever that parts the rows alike."""
+    split, bud, histogram, key = (
+        search.nodes[node],
+        search.buds[node],
+        market.histogram,
+        market.found.key,
+    )
+    j, low, high = key[chosen] >> 32, key[chosen] >> 16 & 0xFF, key[chosen] & 0xFF
+    split.column = column = market.columns[j]
+    bins, gaps_left = market.n_bins[column], key[chosen] >> 8 & 1 != 0
+    if bud.kind == PER_CATEGORY:
+        for k in range(bud.ways - 1):
+            bud.levels[k] = key[chosen + k] & 0xFF
+        return
+    if bud.kind <= SUBSET:
+        tables = market.columns, market.n_bins, market.is_text
+        adopt(histogram, *tables, market.found, chosen, search.nodes, node)
+    elif market.is_text[column] or (bud.kind == EQUALS and bins > 3):
+        _send_left(search.nodes, node, low, high, gaps_left)
+    elif not bins_used(histogram, j, signed(1), low + 1):
+        split.cut, split.missing_left = high, gaps_left
+    elif not bins_used(histogram, j, high + 1, bins):
+        split.cut, split.missing_left = low, not gaps_left
+    else:
+        low, high = _roundest(market, j, low), _roundest(market, j, high)
+        _send_left(search.nodes, node, low, high, gaps_left)
+    bud.low, bud.high = low, high
+    if split.cut:
+        split.cut = _roundest(market, j, signed(split.cut))
+
+
+@helper
+def _send_left(nodes: np.ndarray, node: int, low: int, high: int, gaps_left: bool) -> None:
+    split = nodes[node]
+    split.cut, split.missing_left = 0, gaps_left
+    for byte in range(len(split.members)):
+        split.members[byte] = gaps_left and byte == MISSING_BIN
+    for b in range(low + 1, high + 1):
+        split.members[b >> 3] |= 1 << (b & 7)
+
+
+@helper
+def _roundest(market: Market, j: int, last: int) -> int:
+    """Of the cuts that part the node's rows as the one after bin `last` does, the plainest."""
+    column, first, stop = market.columns[j], last, last + 1
+    while first > 0 and not market.histogram[j, first, COUNT]:
+        first -= 1
+    while stop < market.n_bins[column] and not market.histogram[j, stop, COUNT]:
+        stop += 1
+    if first == MISSING_BIN or stop == market.n_bins[column]:
+        return last
+    least = np.inf
+    for b in range(first, stop):
+        fuss = 512 * _digits(market.edges[column, b]) + abs(2 * b + 1 - first - stop)
+        if fuss < least:
+            last, least = b, fuss
+    return last
+
+
+@helper
+def _digits(edge: float) -> int:
+    """The significant digits of the round number just above `edge`."""
+    if abs(edge) < 1e-300:
+        return 0
+    scaled = abs(edge) / 10 ** np.floor(math.log10(abs(edge)))
+    digits = 1
+    while abs(scaled - np.rint(scaled)) > 1e-14 * scaled:
+        scaled, digits = scaled * 10, digits + 1
+    return digits
