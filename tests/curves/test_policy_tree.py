@@ -58,6 +58,44 @@ def test_equals_brute_force(seed, depth):
     assert np.unique(tree.apply(frame), return_counts=True)[1].min() >= least
 
 
+def best_of_two_levels(masks, rewards, least):
+    """`brute_force` at depth 2 by matrix products, for inputs on which stops are skipped."""
+    masks = np.array([*masks, np.ones(len(rewards))], float)
+    lanes = np.column_stack([np.ones(len(rewards)), rewards]).T
+
+    def side(inside):
+        low = (inside * lanes[:, None]) @ masks.T
+        high = low[..., -1:] - low
+        split = low[1:].max(axis=0) + high[1:].max(axis=0)
+        split[:, :-1][np.minimum(low[0], high[0])[:, :-1] < least] = -np.inf
+        return np.where(low[0, :, -1] >= least, split.max(axis=1), -np.inf)
+
+    return (side(masks) + side(1 - masks)).max()
+
+
+@pytest.mark.parametrize("least", [1, 40])
+@pytest.mark.parametrize("signal", [0, 0.2, 3])
+@pytest.mark.parametrize("actions", [2, 3, 5])
+def test_skipping_stops_loses_no_tree(actions, signal, least, monkeypatch):
+    rng = np.random.default_rng([actions, least, int(10 * signal)])
+    frame = pd.DataFrame({f"x{j}": rng.integers(0, 2 + 4 * j, 400) * 1.0 for j in range(12)})
+    frame[["x1", "x5"]] = frame[["x1", "x5"]].mask(rng.random((400, 2)) < 0.2)
+    for name, levels in {"few": "ab", "more": "abcde", "gaps": [*"abc", None]}.items():
+        frame[name] = rng.choice(list(levels), 400)
+    frame["constant"] = 1.0
+    rewards = rng.standard_t(3, (400, actions))
+    rewards[:, -1] += signal * np.where((frame.x9 > 15) ^ frame.more.isin(["a", "d"]), 1, -1)
+    tree = PolicyTree(min_node_size=least, n_jobs=1).fit(frame, rewards)
+    best = best_of_two_levels(candidates(frame), rewards, least)
+    assert earned(tree, frame, rewards) == pytest.approx(best)
+    monkeypatch.setattr("liftproof.curves.policy_search._MOST_TABLE_CELLS", 0)
+    assert str(PolicyTree(min_node_size=least, n_jobs=3).fit(frame, rewards)) == str(tree)
+
+
+def test_columns_without_a_split_give_a_leaf():
+    assert PolicyTree().fit({"x": np.ones(9)}, np.arange(9) - 3).predict({"x": [0, 1]}).all()
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_hybrid_is_never_worse_and_sql_gives_the_same_actions(seed):
     frame, rewards = sample(seed, 300)

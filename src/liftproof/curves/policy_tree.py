@@ -57,7 +57,7 @@ class PolicyValue:
 
 
 class PolicyTree(BaseEstimator):
-    """The best tree of depth 1 or 2 over the binned cuts, found by trying them all.
+    """The best tree of depth 1 or 2 over the binned cuts, found by an exact search.
 
     A deeper tree is hybrid: each split is the top of the best tree `look_ahead` levels deep.
     After `fit`, `tree_` holds each node's mean reward per action, and `binned_` names the columns
@@ -94,16 +94,16 @@ class PolicyTree(BaseEstimator):
         weights = positive_weights(sample_weight, len(table))
         matrix = table.matrix()
         binner = Binner.fit(matrix, table.features, self.max_bins, readable=True)
-        weighted = rewards * weights[:, None]
+        weighted = np.multiply(rewards.T, weights, order="C")
         search = Search.of(binner, matrix, weighted, min_rows, self.n_jobs)
 
         def grow(rows: np.ndarray, levels: int) -> Leaf | Branch:
-            value = weighted[rows].sum(axis=0) / weights[rows].sum()
+            value = weighted.take(rows, axis=1).sum(axis=1) / weights[rows].sum()
             found = search.best_split(rows, min(levels, self.look_ahead)) if levels else None
             if found is None:
                 return Leaf(value)
             column, bins = found
-            left = bins[search.codes[column, rows]]
+            left = bins[search.codes[:, column][rows]]
             split = _split(binner, column, bins, 2 * left.sum() > len(rows))
             return Branch(split, grow(rows[left], levels - 1), grow(rows[~left], levels - 1), value)
 
@@ -217,9 +217,7 @@ def _is_binned(binner: Binner, matrix: np.ndarray, column: int) -> bool:
     n_bins = int(binner.n_bins[column])
     if binner.is_text[column]:
         pooled = len(np.unique(matrix[:, column][~np.isnan(matrix[:, column])])) > n_bins - 2
-        return pooled or not is_exhaustive(
-            n_bins, binner.features[column].name in binner.incomplete
-        )
+        return pooled or not is_exhaustive(binner, column)
     # The first rows settle it for most columns, without sorting them all.
     samples = (matrix[:rows, column] for rows in (1_000, len(matrix)))
     return any(len(np.unique(v[~np.isnan(v)])) > n_bins - 1 for v in samples)
