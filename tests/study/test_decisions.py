@@ -1,5 +1,6 @@
 """What `analyze` recommends, on experiments whose best policy is known."""
 
+import duckdb
 import numpy as np
 import pytest
 from experiments import analyze, experiment, run_sql
@@ -26,6 +27,12 @@ def test_a_constant_effect_gives_a_blanket_rule():
     assert 0 < study.decision.ceiling < 0.2
     assert "Targeting was not shown to beat" in repr(study)
     assert list(study.policy.predict({"other": [1, 2]})) == ["mail", "mail"]
+
+
+def test_a_blanket_rule_can_be_grouped_by():
+    data = experiment(effect=lambda d: 2.0)
+    sql = analyze(data | {"arm": (data["arm"] == "mail") * 1}, control=0).policy.to_sql()
+    assert duckdb.sql(f"SELECT count(*), {sql} FROM range(3) GROUP BY {sql}").fetchall() == [(3, 1)]
 
 
 def test_a_loss_on_average_is_not_worded_as_a_loss_everywhere():

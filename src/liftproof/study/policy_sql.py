@@ -12,7 +12,9 @@ def policy_expression(policy: Policy, dialect: str) -> exp.Expression:
     labels = [policy.arms[int(action)] for action in policy.tree.value[:, 0]]
     rule = case_expression(policy.tree, labels, dialect)
     if policy.fraction == 1:
-        return rule
+        # GROUP BY and ORDER BY would take a bare number for a column's position.
+        always = exp.Case(ifs=[exp.If(this=exp.true(), true=rule)])
+        return rule if isinstance(rule, exp.Case) else always
     cutoff = literal(f"{policy.cutoff(policy.fraction):08x}")
     drawn = exp.LT(
         this=id_hash_sql(policy.unit or _row_number(dialect), policy.salt("budget")),
