@@ -5,16 +5,28 @@ Run with `--table` for every model, with costs and proofs compared row by row.
 
 import statistics
 import sys
+import tempfile
 import warnings
 from functools import partial
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import treecf
-from harness import Case, Seconds, cpu_seconds, main
+from harness import Case, Seconds, command, cpu_seconds, main, script
 from lightgbm import LGBMClassifier
 from scipy.special import expit
 
 from liftproof.recourse import Explainer, Target
+
+FOLDER = tempfile.TemporaryDirectory()
+SCRIPT = """
+import sys, lightgbm, pandas, treecf
+rows, background = (pandas.read_csv(path).to_numpy() for path in sys.argv[2:])
+explainer = treecf.Explainer(lightgbm.Booster(model_file=sys.argv[1]), background)
+target = treecf.Target.probability(op="<=", value=0.2)
+print([explainer.explain(row, target=target, backend="exact", seed=0) for row in rows])
+"""
 
 # Trees, depth, columns, and the probability to get under.
 TABLE = [
@@ -113,9 +125,30 @@ def table(german):
     print(f"Where treecf finishes, its median is {statistics.median(ratios):.0f} times ours.")
 
 
+def commands(verifying, size):
+    """Plans for 20 rows from files. The peer's script finds the plans, and has none to verify."""
+    X, y = simulated(8, size)
+    model, folder = problem(50, 3, X, y)[0], Path(tempfile.mkdtemp(dir=FOLDER.name))
+    model_file, rows, background = (folder / n for n in ("model.txt", "rows.csv", "all.csv"))
+    model.save_model(model_file)
+    table = pd.DataFrame(X, columns=model.feature_name())
+    table.to_csv(background, index=False)
+    table[model.predict(X) > 0.5][:20].to_csv(rows, index=False)
+    line = ["recourse", model_file, rows, "--background", background, "--at-most", 0.2]
+    line += ["--features", ",".join(table)]
+    if not verifying:
+        return {"liftproof": command(*line), "script": script(SCRIPT, model_file, rows, background)}
+    command(*line, "--certificates", folder / "proofs")()
+    proof = folder / "proofs/certificate-1.json"
+    return {"liftproof": command("verify", proof, model_file, "--resolve")}
+
+
 CASES = [
     Case(f"Recourse, {t} trees of depth {d} on {c} columns", (5_000,), partial(jobs, t, d, c, most))
     for t, d, c, most in (TABLE[0], TABLE[4])
+] + [
+    Case("liftproof recourse, 20 plans", (5_000, 500_000), partial(commands, False)),
+    Case("liftproof verify", (5_000,), partial(commands, True)),
 ]
 
 if __name__ == "__main__":
