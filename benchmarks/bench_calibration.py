@@ -1,10 +1,12 @@
 """Calibrators beside probcal's and scikit-learn's, each from probabilities to probabilities."""
 
+import tempfile
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import probcal
-from harness import Case, main
+from harness import Case, command, main, script
 from scipy.special import expit, logit
 from sklearn.calibration import _SigmoidCalibration, _TemperatureScaling
 from sklearn.isotonic import IsotonicRegression
@@ -40,10 +42,63 @@ SCIKIT_LEARN = {
 }
 
 
-def jobs(method, action, rows):
+# The command compares five methods out of fold. This compares the three that scikit-learn fits.
+FIT_SCRIPT = """
+import pickle, sys
+import numpy as np
+import pandas as pd
+from sklearn.isotonic import IsotonicRegression
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import brier_score_loss, log_loss
+from sklearn.model_selection import cross_val_predict
+
+data = pd.read_csv(sys.argv[1])
+s, y, model = data.score.to_numpy(), data.y.to_numpy(), LogisticRegression(C=np.inf)
+beta = np.column_stack([np.log(s), -np.log1p(-s)])
+held_out = [
+    cross_val_predict(model, X, y, method="predict_proba")[:, 1]
+    for X in (beta, beta.sum(1, keepdims=True))
+]
+held_out.append(cross_val_predict(IsotonicRegression(out_of_bounds="clip"), s, y))
+for p in (s, *held_out):
+    print(log_loss(y, p), brier_score_loss(y, p))
+with open(sys.argv[2], "wb") as file:
+    pickle.dump(model.fit(beta, y), file)
+"""
+APPLY_SCRIPT = """
+import pickle, sys
+import numpy as np
+import pandas as pd
+
+data = pd.read_csv(sys.argv[1])
+with open(sys.argv[2], "rb") as file:
+    model = pickle.load(file)
+beta = np.column_stack([np.log(data.score), -np.log1p(-data.score)])
+data.assign(calibrated=model.predict_proba(beta)[:, 1]).to_csv(sys.argv[3], index=False)
+"""
+
+
+def scored(rows):
     rng = np.random.default_rng(0)
     z = rng.normal(-1, 1.5, rows)
-    s, y = expit(z), (rng.random(rows) < expit(0.7 * z - 0.3)).astype(int)
+    return expit(z), (rng.random(rows) < expit(0.7 * z - 0.3)).astype(int)
+
+
+def command_jobs(action, rows):
+    folder, (s, y) = tempfile.TemporaryDirectory(), scored(rows)
+    data, ours, theirs, out = (f"{folder.name}/{n}" for n in ("in.csv", "c.json", "c", "out.csv"))
+    pd.DataFrame({"id": np.arange(rows), "score": s, "y": y}).to_csv(data, index=False)
+    calibrate = partial(command, "calibrate", data, "--score", "score")
+    job, peer = calibrate("--outcome", "y", "--out", ours), script(FIT_SCRIPT, data, theirs)
+    if action == "apply":
+        job(), peer()
+        job = calibrate("--calibrator", ours, "--out", out)
+        peer = script(APPLY_SCRIPT, data, theirs, out)
+    return {"liftproof": lambda keep=folder: job(), "pandas + scikit-learn": peer}
+
+
+def jobs(method, action, rows):
+    s, y = scored(rows)
     makers = {
         "liftproof": getattr(calibration, f"{method}Calibrator"),
         "probcal": getattr(probcal, f"{method}Calibrator"),
@@ -59,6 +114,9 @@ CASES = [
     Case(f"{method} calibration, {action}", (1_000, 1_000_000), partial(jobs, method, action))
     for method in SCIKIT_LEARN
     for action in ("fit", "predict")
+] + [
+    Case(f"liftproof calibrate, {action}", (1_000, 1_000_000), partial(command_jobs, action))
+    for action in ("fit", "apply")
 ]
 
 if __name__ == "__main__":

@@ -1,14 +1,15 @@
 """What every calibrator shares: its options, the inverse protocol, JSON and a fingerprint."""
 
 import inspect
+from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from liftproof import stored
 from liftproof.calibration.inverse import probability_inverse
-from liftproof.calibration.logistic import chunks
-from liftproof.calibration.rows import Rows, clipped, probabilities
+from liftproof.calibration.logistic import CHUNK, chunks
+from liftproof.calibration.rows import Rows, clipped, clipped_probabilities
 from liftproof.errors import InputError, listing
 from liftproof.wording import number
 
@@ -111,12 +112,12 @@ def from_json(source: stored.PathLike, model: Any = None) -> Any:
     return from_dict(stored.parse_json(stored.read_text(source), str(source)), model, str(source))
 
 
-class Invertible(Stored):
+class Invertible(Stored, ABC):
     """A fitted map between probabilities, which can be run backwards."""
 
+    @abstractmethod
     def _map(self, s: np.ndarray) -> np.ndarray:
         """The map itself, on probabilities that are already checked and clipped."""
-        raise NotImplementedError
 
     def _rises(self) -> bool:
         return True
@@ -137,10 +138,12 @@ class Invertible(Stored):
     def transform(self, s: Any) -> np.ndarray:
         """The calibrated probability of each score."""
         self._check_fitted()
-        s = probabilities(s)
+        s = clipped_probabilities(s)
+        if len(s) <= CHUNK:
+            return self._map(s)
         calibrated = np.empty(len(s))
         for rows in chunks(len(s)):
-            calibrated[rows] = self._map(clipped(s[rows]))
+            calibrated[rows] = self._map(s[rows])
         return calibrated
 
     def interval_inverse(
@@ -163,18 +166,26 @@ class Invertible(Stored):
 class Calibrator(Invertible):
     """A map from a model's probability to a corrected one, fitted to outcomes."""
 
-    def _fit(self, rows: Rows) -> None:
-        raise NotImplementedError
-
+    @abstractmethod
     def fit(self, s: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to scores and 0/1 outcomes of rows that the model was not trained on."""
+
+    def predict_proba(self, s: Any) -> np.ndarray:
+        return self.transform(s)
+
+
+class Method(Calibrator):
+    """A calibrator that is fitted in one step."""
+
+    @abstractmethod
+    def _fit(self, rows: Rows) -> None:
+        """Set the attributes that `_state` names."""
+
+    def fit(self, s: Any, y: Any, sample_weight: Any = None) -> Self:
         rows = Rows.binary(s, y, sample_weight)
         self._fit(rows)
         self.fit_meta_ = rows.meta()
         return self
-
-    def predict_proba(self, s: Any) -> np.ndarray:
-        return self.transform(s)
 
 
 def choice(name: str, value: str, options: tuple[str, ...]) -> str:

@@ -40,18 +40,20 @@ def pool(s: np.ndarray, y: np.ndarray, w: np.ndarray, min_rows: int) -> np.ndarr
 def look_up(s: np.ndarray, knots: np.ndarray, levels: np.ndarray, join: bool) -> np.ndarray:
     """The level of the last knot at or below each score, or with `join` the line to the next."""
     # Every score takes each halving together, so the loop has no branch to mispredict.
-    below = np.zeros(len(s), np.uint32)
-    width = len(knots)
+    below, found = np.zeros(len(s), np.uint64), np.empty(len(s))
+    width, last = len(knots), np.uint64(len(knots) - 1)
     while width > 1:
-        half = np.uint32(width // 2)
+        half = np.uint64(width // 2)
         for i in range(len(s)):
             below[i] += half * (knots[below[i] + half] <= s[i])
         width -= width // 2
-    found = np.empty(len(s))
+    if not join:
+        for i in range(len(s)):
+            found[i] = levels[below[i]]
+        return found
     for i in range(len(s)):
-        k = below[i]
-        found[i] = levels[k]
-        if join and k + 1 < len(knots) and s[i] > knots[k]:
-            share = (s[i] - knots[k]) / (knots[k + 1] - knots[k])
-            found[i] = min(levels[k] + share * (levels[k + 1] - levels[k]), levels[k + 1])
+        k, after = below[i], min(below[i] + np.uint64(1), last)
+        low, high = levels[k], levels[after]
+        share = (s[i] - knots[k]) / (knots[after] - knots[k])
+        found[i] = min(low + share * (high - low), high) if 0 < share <= 1 else low
     return found

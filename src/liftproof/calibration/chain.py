@@ -9,7 +9,7 @@ import numpy as np
 from liftproof.calibration.base import Calibrator, restore
 from liftproof.calibration.inverse import UnattainableTargetError
 from liftproof.calibration.logistic import fit_shift, logit, sigmoid
-from liftproof.calibration.rows import Rows, clipped, probabilities
+from liftproof.calibration.rows import Rows, clipped, clipped_probabilities
 from liftproof.errors import InputError
 
 
@@ -29,7 +29,7 @@ class LogitOffset(Calibrator):
 
     def fit(self, p: Any, sample_weight: Any = None) -> Self:  # type: ignore[override]
         """Fit to the probabilities as they stand. No outcomes are needed."""
-        p = clipped(probabilities(p))
+        p = clipped_probabilities(p)
         rows = Rows.sort(p, np.zeros(len(p)), sample_weight)
         delta, reached = float(self.delta or 0), True
         if self.target_mean is not None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from liftproof import stored
 from liftproof.calibration import metrics
-from liftproof.calibration.base import Calibrator, choice
+from liftproof.calibration.base import Method, choice
 from liftproof.calibration.isotonic import CenteredIsotonicCalibrator, IsotonicCalibrator
 from liftproof.calibration.logistic import log_likelihood, logit
 from liftproof.calibration.parametric import BetaCalibrator, PlattCalibrator, TemperatureCalibrator
@@ -19,7 +19,7 @@ from liftproof.calibration.rows import Rows, clipped
 from liftproof.errors import InputError
 from liftproof.wording import text_table
 
-METHODS: dict[str, Callable[[], Calibrator]] = {
+METHODS: dict[str, Callable[[], Method]] = {
     "beta": BetaCalibrator,
     "beta-ab": partial(BetaCalibrator, "ab"),
     "beta-a": partial(BetaCalibrator, "a"),
@@ -95,7 +95,7 @@ def compare(
     return Comparison(tuple(scores), folds)
 
 
-def _out_of_fold(make: Callable[[], Calibrator], rows: Rows, fold: np.ndarray) -> np.ndarray:
+def _out_of_fold(make: Callable[[], Method], rows: Rows, fold: np.ndarray) -> np.ndarray:
     p = np.empty(len(fold))
     for held in (fold == k for k in range(fold.max() + 1)):
         calibrator, kept = make(), ~held

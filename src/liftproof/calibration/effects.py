@@ -7,7 +7,7 @@ import numpy as np
 
 from liftproof.calibration.base import Invertible, choice
 from liftproof.calibration.inverse import check_request, preimage
-from liftproof.calibration.isotonic import check_blocks, levels_at
+from liftproof.calibration.isotonic import check_blocks, loops
 from liftproof.calibration.rows import Rows, finite
 from liftproof.errors import InputError
 
@@ -30,8 +30,6 @@ class EffectCalibrator(Invertible):
 
     def fit(self, predicted: Any, scores: Any, sample_weight: Any = None) -> Self:
         """Fit to rows that the effect model was not trained on."""
-        from liftproof.calibration.blocks import pool
-
         predicted = finite(predicted, "The predicted effect")
         scores = finite(scores, "The doubly robust score", len(predicted))
         rows = Rows.sort(predicted, scores, sample_weight)
@@ -43,13 +41,14 @@ class EffectCalibrator(Invertible):
         )
         self.intercept_ = float(mean - self.slope_ * centre)
         min_rows = int(self.min_rows or math.ceil(len(scores) ** (2 / 3) / 2))
-        self.block_mean_, self.block_first_s_ = pool(rows.s, rows.y, rows.w, min_rows).T[:2].copy()
+        blocks = loops().pool(rows.s, rows.y, rows.w, min_rows)
+        self.block_mean_, self.block_first_s_ = blocks.T[:2].copy()
         self.fit_meta_ = rows.meta()
         return self
 
     def _map(self, s: np.ndarray) -> np.ndarray:
         if self.method == "isotonic":
-            return levels_at(s, self.block_first_s_, self.block_mean_, False)
+            return loops().look_up(s, self.block_first_s_, self.block_mean_, False)
         with np.errstate(over="ignore"):
             return self.intercept_ + (self.slope_ * s if self.slope_ else np.zeros(len(s)))
 

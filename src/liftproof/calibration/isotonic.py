@@ -1,20 +1,19 @@
 """Calibrators that assume only that the outcome rises with the score."""
 
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
 
-from liftproof.calibration.base import Calibrator, choice
+from liftproof.calibration.base import Method, choice
 from liftproof.calibration.rows import Rows
 
 
-class _Blocks(Calibrator):
+class _Blocks(Method):
     _state = ("block_mean_", "block_first_s_", "block_last_s_", "block_center_s_")
 
     def _fit(self, rows: Rows) -> None:
-        from liftproof.calibration.blocks import pool
-
-        columns = pool(rows.s, rows.y, rows.w, 1).T.copy()
+        columns = loops().pool(rows.s, rows.y, rows.w, 1).T.copy()
         self.block_mean_, self.block_first_s_, self.block_last_s_, self.block_center_s_, _ = columns
 
     @classmethod
@@ -31,21 +30,25 @@ class IsotonicCalibrator(_Blocks):
 
     def _map(self, s: np.ndarray) -> np.ndarray:
         if self.interpolation == "none":
-            return levels_at(s, self.block_first_s_, self.block_mean_, False)
-        return levels_at(s, (self.block_first_s_ + self.block_last_s_) / 2, self.block_mean_, True)
+            return loops().look_up(s, self.block_first_s_, self.block_mean_, False)
+        return loops().look_up(
+            s, (self.block_first_s_ + self.block_last_s_) / 2, self.block_mean_, True
+        )
 
 
 class CenteredIsotonicCalibrator(_Blocks):
     """A line through each isotonic step at its mean score (Oron and Flournoy, 2017)."""
 
     def _map(self, s: np.ndarray) -> np.ndarray:
-        return levels_at(s, self.block_center_s_, self.block_mean_, True)
+        return loops().look_up(s, self.block_center_s_, self.block_mean_, True)
 
 
-def levels_at(s: np.ndarray, knots: np.ndarray, levels: np.ndarray, join: bool) -> np.ndarray:
-    from liftproof.calibration.blocks import look_up
+@cache
+def loops() -> Any:
+    """The compiled loops. They load Numba, which the other calibrators do without."""
+    from liftproof.calibration import blocks
 
-    return look_up(s, knots, levels, join)
+    return blocks
 
 
 def check_blocks(*columns: list[float]) -> None:

@@ -3,24 +3,31 @@
 import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 RIDGE = 1e-6
-_CHUNK = 2**14  # Rows whose temporaries stay in the processor's cache.
+ONE = np.ones(())  # NumPy takes longer to convert a Python number than to add it to 1,000 others.
+CHUNK = 2**14  # Rows whose temporaries stay in the processor's cache.
 
 
-def chunks(length: int, size: int = _CHUNK) -> Iterator[slice]:
+def chunks(length: int, size: int = CHUNK) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, length, size))
 
 
 def sigmoid(z: np.ndarray) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        return 1 / (1 + np.exp(-z))
+    return against(-z)
+
+
+@np.errstate(over="ignore")
+def against(log_odds: np.ndarray) -> np.ndarray:
+    """The probability that has these log odds against it."""
+    return ONE / (ONE + np.exp(log_odds))
 
 
 def logit(p: np.ndarray) -> np.ndarray:
-    return np.log(p / (1 - p))
+    return np.log(p / (ONE - p))
 
 
 def log_likelihood(z: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -38,14 +45,15 @@ def fit_logistic(
     total = w.sum()
     w = w / total
     design, basis = _whitened(columns, w)
-    rate = min(max(float(w @ y), 1e-12), 1 - 1e-12)
-    start = math.log(rate / (1 - rate)) * (design @ w)
-    if len(y) > 4 * _CHUNK:
+    start, guess = _starts(design, y, w)
+    if len(y) > 4 * CHUNK:
         # A thinned fit lands so near the answer that three passes over all rows finish it.
-        thin = slice(None, None, len(y) // _CHUNK)
-        near, found = _newton(design[:, thin].copy(), y[thin], w[thin] / w[thin].sum(), start)
-        start = near if found else start
-    beta, converged = _newton(design, y, w, start)
+        thin = slice(None, None, len(y) // CHUNK)
+        near, found = _newton(design[:, thin].copy(), y[thin], w[thin] / w[thin].sum(), guess)
+        guess = near if found else guess
+    beta, converged = _newton(design, y, w, guess)
+    if not converged:
+        beta, converged = _newton(design, y, w, start)
     if not converged:
         if not quiet:
             warnings.warn(
@@ -57,10 +65,20 @@ def fit_logistic(
     return (basis @ beta).tolist(), converged
 
 
+def _starts(design: np.ndarray, y: np.ndarray, w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The safe start, a constant, and the linear discriminant, which is usually far nearer."""
+    rate = min(max(float(w @ y), 1e-12), 1 - 1e-12)
+    constant, covariance, variance = design @ w, design @ (w * (y - rate)), rate * (1 - rate)
+    explained = float(covariance @ covariance) / variance
+    stretch = 1 / (variance * max(1 - explained, 0.25))
+    start = math.log(rate / (1 - rate)) * constant
+    return start, start + stretch * (covariance - explained * (0.5 - rate) * constant)
+
+
 def _whitened(columns: Sequence[np.ndarray], w: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """An orthonormal design without redundant directions, and the way back from its basis."""
-    centred = np.ones((len(columns) + 1, len(w)))
-    uncentre = np.eye(len(centred))
+    centred = np.empty((len(columns) + 1, len(w)))
+    centred[0], uncentre = 1.0, np.eye(len(centred))
     for j, column in enumerate(columns, 1):
         uncentre[0, j] = -(w @ column)
         np.add(column, uncentre[0, j], out=centred[j])
@@ -78,34 +96,33 @@ def _newton(
     beta: np.ndarray,
     penalty: np.ndarray | None = None,
 ) -> tuple[np.ndarray, bool]:
-    ridge = np.zeros((len(beta), len(beta))) if penalty is None else penalty
-
-    def measure(beta: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        loss, gradient, hessian = beta @ ridge @ beta / 2, ridge @ beta, ridge.copy()
+    def slopes(beta: np.ndarray) -> tuple[Any, Any]:
+        gradient, hessian = (None, None) if penalty is None else (penalty @ beta, penalty)
         for rows in chunks(len(y)):
             x = design[:, rows]
-            z = beta @ x
-            p = sigmoid(z)
-            loss -= w[rows] @ log_likelihood(z, y[rows])
-            gradient += x @ (w[rows] * (p - y[rows]))
-            hessian += (x * (w[rows] * p * (1 - p))) @ x.T
-        return loss, gradient, hessian
+            p, weighted = against(np.dot(-beta, x)), x * w[rows]
+            first, second = np.dot(weighted, p - y[rows]), np.dot(weighted * (p * (ONE - p)), x.T)
+            gradient = first if gradient is None else gradient + first
+            hessian = second if hessian is None else hessian + second
+        return gradient, hessian
 
-    loss, gradient, hessian = measure(beta)
+    gradient, hessian = slopes(beta)
     for _ in range(200):
         curvature, axes = np.linalg.eigh(hessian)
         # Along a direction that separates the classes, the curvature dies away.
         if curvature[0] <= (1e-13 if penalty is None else 0):
             break
-        step = axes @ (gradient @ axes / curvature)
-        if abs(step).max() < 1e-6 * (1 + abs(beta).max()):
+        step = axes.dot(gradient.dot(axes) / curvature)
+        if math.hypot(*step.tolist()) < 1e-6 * (1 + math.hypot(*beta.tolist())):
             return beta - step, True
         for _ in range(60):
-            trial = measure(beta - step)
-            if trial[0] <= loss + 1e-14:
+            gradient, hessian = slopes(beta - step)
+            # The loss fell if it is still falling. It also did if no logit moved by over 1.5,
+            # since a row's curvature grows by at most the factor e per unit of its logit.
+            if gradient.dot(step) >= 0 or abs(step.dot(design)).max() <= 1.5:
                 break
             step /= 2
-        beta, (loss, gradient, hessian) = beta - step, trial
+        beta = beta - step
     return beta, False
 
 

@@ -17,7 +17,7 @@ class Spiegelhalter(NamedTuple):
 
 def checked(y: Any, p: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Outcomes, clipped probabilities, and weights that sum to 1."""
-    p = rows.clipped(rows.probabilities(p))
+    p = rows.clipped_probabilities(p)
     y, w = rows.outcomes(y, len(p)), rows.weights(sample_weight, len(p))
     return y, p, w / w.sum()
 

@@ -91,7 +91,7 @@ class CalibrationMonitor(Stored):
 
     def update(self, y: Any, p: Any, label: object = None) -> MonitorStep:
         """Take one batch of matured outcomes, with the probabilities that were given for them."""
-        z = logit(rows.clipped(rows.probabilities(p)))
+        z = logit(rows.clipped_probabilities(p))
         y = rows.outcomes(y, len(z))
         delta, intercept, slope = self._estimates()
 

@@ -4,12 +4,12 @@ import warnings
 
 import numpy as np
 
-from liftproof.calibration.base import Calibrator, choice
-from liftproof.calibration.logistic import fit_logistic, fit_scale, logit, sigmoid
+from liftproof.calibration.base import Method, choice
+from liftproof.calibration.logistic import ONE, against, fit_logistic, fit_scale, logit
 from liftproof.calibration.rows import Rows
 
 
-class PlattCalibrator(Calibrator):
+class PlattCalibrator(Method):
     """sigmoid(a logit(s) + b), fitted to Platt's (1999) softened labels."""
 
     _state = ("a_", "b_", "converged_")
@@ -21,13 +21,13 @@ class PlattCalibrator(Calibrator):
         (self.b_, self.a_), self.converged_ = fit_logistic([logit(rows.s)], labels, rows.w)
 
     def _map(self, s: np.ndarray) -> np.ndarray:
-        return sigmoid(self.a_ * logit(s) + self.b_)
+        return against(-self.a_ * logit(s) - self.b_)
 
     def _rises(self) -> bool:
         return self.a_ > 0
 
 
-class TemperatureCalibrator(Calibrator):
+class TemperatureCalibrator(Method):
     """sigmoid(logit(s) / T), which leaves a score of one half where it is."""
 
     _state = ("T_", "converged_")
@@ -37,10 +37,10 @@ class TemperatureCalibrator(Calibrator):
         self.T_ = 1 / scale
 
     def _map(self, s: np.ndarray) -> np.ndarray:
-        return sigmoid(logit(s) / self.T_)
+        return against(logit(s) / -self.T_)
 
 
-class BetaCalibrator(Calibrator):
+class BetaCalibrator(Method):
     """sigmoid(a ln s - b ln(1 - s) + c) with a, b >= 0 (Kull, Silva Filho and Flach, 2017).
 
     The variant "ab" holds a = b, and "a" also holds c = 0.
@@ -75,7 +75,7 @@ class BetaCalibrator(Calibrator):
             del columns[falling[0]]
 
     def _map(self, s: np.ndarray) -> np.ndarray:
-        return sigmoid(self.a_ * np.log(s) - self.b_ * np.log(1 - s) + self.c_)
+        return against(self.b_ * np.log(ONE - s) - self.a_ * np.log(s) - self.c_)
 
 
 def _scale(rows: Rows, least: float) -> tuple[float, bool]:

@@ -16,9 +16,18 @@ def clipped(p: np.ndarray) -> np.ndarray:
     return p.clip(EPS, 1 - EPS)
 
 
+def clipped_probabilities(values: Any) -> np.ndarray:
+    """`clipped(probabilities(values))`, in two calls for scores that are fine as they are."""
+    s = _floats(values, "The score")
+    # Both searches stop at a NaN, which then fails its comparison.
+    if s.ndim == 1 and len(s) and s.item(s.argmin()) >= EPS and s.item(s.argmax()) <= 1 - EPS:
+        return s
+    return clipped(probabilities(s))
+
+
 def _floats(values: Any, name: str) -> np.ndarray:
     try:
-        return np.asarray(values, dtype=np.float64)
+        return np.asarray(values, float, "C")
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold numbers only ({error}).") from error
 
@@ -105,7 +114,7 @@ class Rows:
     @classmethod
     def binary(cls, s: Any, y: Any, sample_weight: Any) -> "Rows":
         """Clipped probabilities with outcomes of 0 and 1."""
-        s = clipped(probabilities(s))
+        s = clipped_probabilities(s)
         y = outcomes(y, len(s))
         both_classes(y)
         if sample_weight is not None:

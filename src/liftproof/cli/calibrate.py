@@ -72,7 +72,7 @@ def run(
     methods = dict.fromkeys([*calibration.comparison.USUAL, *{method} - {"best"}])
     comparison = calibration.compare(s, y, w, methods=list(methods), seed=seed)
     method = comparison.best if method == "best" else method
-    fitted = calibration.METHODS[method]()
+    fitted: calibration.Calibrator = calibration.METHODS[method]()
     if target_mean is not None:
         fitted = calibration.Chain([fitted, calibration.LogitOffset(target_mean=target_mean)])
     lowest, highest = fitted.fit(s, y, w).transform([s.min(), s.max()])
