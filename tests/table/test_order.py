@@ -27,3 +27,11 @@ def test_rows_are_read_and_written_in_order(tmp_path, form):
         written = connection.sql(f"SELECT n::BIGINT AS n, place FROM '{out}'").fetchnumpy()
     assert np.array_equal(written["n"], np.arange(ROWS))
     assert np.array_equal(written["place"], np.arange(ROWS))
+
+
+def test_a_refusal_names_the_first_row_on_a_connection_of_the_user(tmp_path):
+    cell = "if(range % 100_000 = 99_999, 'some', if(range % 5 = 0, 'n/a', '1'))"
+    with duckdb.connect() as connection:
+        connection.execute(f"CREATE TABLE trial AS SELECT {cell} AS x FROM range({ROWS})")
+        with pytest.raises(lp.InputError, match="data row 100,000, holds 'some'"):
+            lp.table.read_table(connection.table("trial"), kinds={"x": "number"})

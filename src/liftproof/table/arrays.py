@@ -4,6 +4,7 @@ import datetime
 import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -38,11 +39,12 @@ _WORDS = {
 }
 
 
+@dataclass(frozen=True)
 class Categories:
     """Values that a frame declares to be categories, even if they are numbers."""
 
-    def __init__(self, values: np.ndarray) -> None:
-        self.values = values
+    distinct: list[Any]
+    codes: np.ndarray
 
 
 def is_bare(data: Any) -> bool:
@@ -54,7 +56,9 @@ def is_bare(data: Any) -> bool:
 
 
 def as_array(values: Any) -> np.ndarray:
-    if isinstance(values, np.ma.MaskedArray):
+    if type(values) is np.ndarray:
+        return values
+    if isinstance(values, np.ndarray) and np.ma.isMaskedArray(values):
         return np.where(np.ma.getmaskarray(values), np.array(None), values.data.astype(object))
     if not isinstance(values, list | tuple):
         return np.asarray(values)
@@ -88,8 +92,8 @@ def open_arrays(data: Any) -> tuple[list[str], Callable[[int], Any]]:
     if isinstance(data, Mapping):
         return [str(key) for key in data], list(data.values()).__getitem__
     frame = as_frame(data)
-    labels = frame.columns
-    return [str(label) for label in labels], lambda j: _series_values(frame.get_column(labels[j]))
+    labels, native = frame.columns, frame.to_native()
+    return [str(label) for label in labels], lambda j: native[labels[j]]
 
 
 def as_frame(data: Any) -> Any:
@@ -111,16 +115,15 @@ def as_frame(data: Any) -> Any:
 def read_array(values: Any, wanted: Wanted) -> tuple[Column, list[str]]:
     """One column as the kind that is wanted, or else as the kind that it holds."""
     name = wanted.name
-    held: Kind | None = None
     if isinstance(values, Column):
         feature = values.feature
         if wanted.kind in (None, feature.kind) and wanted.levels in (None, feature.levels):
             return Column(Feature(name, feature.kind, feature.levels), values.values), []
         values = values.decoded()
     elif type(values) is not np.ndarray and hasattr(values, "to_numpy"):
-        values = _native_series_values(values)
-    if isinstance(values, Categories):
-        values, held = values.values, "text"
+        values = _series_values(values, wanted)
+        if isinstance(values, Categories):
+            return _read_labels(values.distinct, values.codes, wanted)
     values = as_array(values)
     if values.ndim != 1:
         raise InputError(f"Column {name!r} has shape {values.shape}. Give one value per row.")
@@ -130,7 +133,7 @@ def read_array(values: Any, wanted: Wanted) -> tuple[Column, list[str]]:
     if wanted.kind == "id":
         return Column(Feature(name, "id"), exact_ids(name, values)), []
     native = _KINDS.get(values.dtype.kind)
-    kind = wanted.kind or held or native
+    kind = wanted.kind or native
     if kind is None or kind == "text" or native is None:
         return _read_distinct(values, wanted, kind)
     return Column(Feature(name, kind), _checked(name, kind, native, values)), []
@@ -149,8 +152,8 @@ def distinct_values(name: str, values: np.ndarray) -> tuple[list[Any], np.ndarra
         return list(positions), np.fromiter(map(positions.__getitem__, items), np.intp, len(items))
     # Most such columns hold a few labels, which a sample finds without sorting every row.
     distinct = np.unique(values[:: max(1, len(values) // 64)])
-    codes = np.searchsorted(distinct[:-1], values)
-    others = np.flatnonzero(distinct[codes] != values)
+    codes = distinct[:-1].searchsorted(values)
+    [others] = (distinct.take(codes) != values).nonzero()
     if len(others):
         rest, rest_codes = np.unique(values[others], return_inverse=True)
         codes[others] = len(distinct) + rest_codes
@@ -162,24 +165,49 @@ def _dtype(data: Any) -> Any:
     return getattr(data, "dtype", None)
 
 
-def _native_series_values(values: Any) -> Any:
+def _series_values(native: Any, wanted: Wanted) -> Any:
+    """A frame's column as an array, or as `Categories` if it holds labels and those will do."""
+    # Wrapping a column costs more than reading it, and plain numbers need none of it.
+    dtype = _dtype(native)
+    if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
+        return native.to_numpy()
+    if hasattr(dtype, "is_float") and (dtype.is_float() or dtype.is_integer()):
+        return native.to_numpy()
     import narwhals as nw
 
-    series = nw.from_native(values, series_only=True, pass_through=True)
-    return _series_values(series) if isinstance(series, nw.Series) else values
+    series = nw.from_native(native, series_only=True, pass_through=True)
+    if not isinstance(series, nw.Series):
+        return native
+    if series.dtype in (nw.String, nw.Categorical, nw.Enum) and wanted.kind in (None, "text"):
+        return _categories(wanted.name, series)
+    return _as_numpy(series)
 
 
-def _series_values(series: Any) -> np.ndarray | Categories:
+def _as_numpy(series: Any) -> np.ndarray:
     import narwhals as nw
 
     dtype = series.dtype
     if dtype == nw.Datetime and dtype.time_zone:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-    if dtype == nw.Boolean and series.null_count():
+    if dtype in (nw.Categorical, nw.Enum) or (dtype == nw.Boolean and series.null_count()):
         return np.array(series.to_list(), dtype=object)
-    if dtype in (nw.Categorical, nw.Enum):
-        return Categories(np.array(series.to_list(), dtype=object))
-    return Categories(series.to_numpy()) if dtype == nw.String else series.to_numpy()
+    return series.to_numpy()
+
+
+def _categories(name: str, series: Any) -> Categories:
+    """Frames find their distinct labels without making a Python string of every cell."""
+    native = series.to_native()
+    if series.implementation.is_pandas() and native.dtype != object:
+        codes, distinct = native.factorize(use_na_sentinel=False)
+        return Categories(distinct.tolist(), codes)
+    if series.implementation.is_polars():
+        import polars as pl
+
+        texts = native.cast(pl.String)
+        distinct = texts.unique().drop_nulls().to_list()
+        codes = texts.cast(pl.Enum(distinct)).to_physical().cast(pl.Int64)
+        return Categories([*distinct, None], codes.fill_null(len(distinct)).to_numpy())
+    return Categories(*distinct_values(name, _as_numpy(series)))
 
 
 def _checked(name: str, kind: Kind, native: Kind, values: np.ndarray) -> np.ndarray:
@@ -193,12 +221,16 @@ def _checked(name: str, kind: Kind, native: Kind, values: np.ndarray) -> np.ndar
     if kind == "boolean" and native != "boolean":
         _refuse_any(name, values, (numbers != 0) & (numbers != 1) & ~np.isnan(numbers), kind)
     if values.dtype.kind == "f":
-        _refuse_any(name, values, np.isinf(numbers), "infinite")
+        refuse_infinite(name, numbers)
     return numbers
 
 
+def refuse_infinite(name: str, numbers: np.ndarray) -> None:
+    _refuse_any(name, numbers, np.isinf(numbers), "infinite")
+
+
 def _refuse_any(name: str, values: np.ndarray, bad: np.ndarray, problem: str) -> None:
-    if bad.any():
+    if np.count_nonzero(bad):
         row = int(bad.argmax())
         raise bad_cell(name, row, values[row], PROBLEMS[problem])
 
@@ -207,21 +239,26 @@ def _read_distinct(
     values: np.ndarray, wanted: Wanted, kind: Kind | None
 ) -> tuple[Column, list[str]]:
     distinct, codes = distinct_values(wanted.name, values)
-    present = [position for position, value in enumerate(distinct) if not is_missing(value)]
-    kind = kind or _kind_of([distinct[position] for position in present])
-    lookup = np.full(len(distinct), np.nan)
+    kind = kind or _kind_of([value for value in distinct if not is_missing(value)])
     if kind == "text":
-        labels = [label_of(distinct[position]) for position in present]
-        counts = np.bincount(codes, minlength=len(distinct))[present].tolist()
-        feature, lookup[present], notes = code_labels(wanted, labels, counts, typed_by_hand=False)
-        return Column(feature, lookup[codes]), notes
+        return _read_labels(distinct, codes, wanted)
     parse = _days if kind == "date" else _number
-    lookup[present] = [parse(distinct[position]) for position in present]
-    numbers = lookup[codes]
+    numbers = np.array([math.nan if is_missing(v) else parse(v) for v in distinct])[codes]
     _refuse_any(wanted.name, values, np.isinf(numbers), kind)
     if kind == "boolean":
         _refuse_any(wanted.name, values, (numbers != 0) & (numbers != 1) & ~np.isnan(numbers), kind)
     return Column(Feature(wanted.name, kind), numbers), []
+
+
+def _read_labels(
+    distinct: list[Any], codes: np.ndarray, wanted: Wanted
+) -> tuple[Column, list[str]]:
+    present = [position for position, value in enumerate(distinct) if not is_missing(value)]
+    labels = [label_of(distinct[position]) for position in present]
+    counts = np.bincount(codes, minlength=len(distinct))[present].tolist()
+    lookup = np.full(len(distinct), np.nan)
+    feature, lookup[present], notes = code_labels(wanted, labels, counts, typed_by_hand=False)
+    return Column(feature, lookup.take(codes)), notes
 
 
 def _kind_of(values: list[Any]) -> Kind:

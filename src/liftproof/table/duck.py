@@ -9,7 +9,14 @@ from sqlglot import exp
 
 from liftproof.table.columns import Column, Feature, Table
 from liftproof.table.database import POSITION, Beside, Database
-from liftproof.table.engine import bound_memory, identifier, literal, path_literal, refusing
+from liftproof.table.engine import (
+    bound_memory,
+    fetch_arrays,
+    identifier,
+    literal,
+    path_literal,
+    refusing,
+)
 from liftproof.table.file import as_file
 from liftproof.table.labels import locate
 from liftproof.table.reading import Kinds, wanted_columns
@@ -57,8 +64,7 @@ class DuckTable(Database):
 
     def _arrays(self, sql: str) -> dict[str, np.ndarray]:
         with refusing(self._action):
-            found = self._connection.sql(sql).fetchnumpy()
-        return {name: np.ma.filled(values, np.nan) for name, values in found.items()}
+            return fetch_arrays(self._connection.sql(sql))
 
     def stage(self, query: exp.Select, beside: Beside | None = None) -> str:
         name, sql = f"staged{next(self._numbers)}", self.printed(query)

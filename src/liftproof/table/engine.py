@@ -1,12 +1,17 @@
 """The embedded DuckDB engine, and users' text as SQL text."""
 
 import glob
+import os
 import re
-from collections.abc import Iterable, Iterator
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 import duckdb
+import numpy as np
 
 from liftproof.errors import InputError
 
@@ -14,21 +19,46 @@ Connection = duckdb.DuckDBPyConnection
 Relation = duckdb.DuckDBPyRelation
 
 _MOST_THREADS = 8
+_MOST_LITERALS = 1_000
 
 
-def connect(scratch: Path | None = None) -> Connection:
-    """A private connection that downloads nothing and spills only into `scratch`."""
-    connection = duckdb.connect(
+@contextmanager
+def connect(scratch: Path | None = None) -> Iterator[Connection]:
+    """A connection that downloads nothing. With `scratch` to spill into, its engine is its own.
+
+    Starting an engine takes longer than reading a small file, so the others share one.
+    """
+    try:
+        with _start(str(scratch / "spill")) if scratch else _shared().cursor() as connection:
+            connection.execute("SET enable_progress_bar = false")
+            yield connection
+    except duckdb.Error:
+        _shared.cache_clear()  # Some errors leave an engine unusable.
+        raise
+
+
+def _start(spill: str) -> Connection:
+    return duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
             "python_enable_replacements": False,
-            "temp_directory": str(scratch / "spill") if scratch else "",
+            "enable_external_file_cache": False,
+            "temp_directory": spill,
+            # DuckDB turns a long IN list into a hash join, which lets threads reorder the rows.
+            # Where a user's own connection must keep their order, no list is that long.
+            "disabled_optimizers": "in_clause",
         }
     )
-    connection.execute("SET enable_progress_bar = false")
-    # DuckDB turns a long IN list into a hash join, which lets threads reorder the rows.
-    connection.execute("SET disabled_optimizers = 'in_clause'")
-    return connection
+
+
+@cache
+def _shared() -> Connection:
+    return _start("")
+
+
+if hasattr(os, "register_at_fork"):
+    # A forked process would inherit the engine without its threads.
+    os.register_at_fork(before=_shared.cache_clear)
 
 
 def bound_memory(connection: Connection, columns: int) -> None:
@@ -47,8 +77,28 @@ def literals(texts: Iterable[str]) -> str:
 
 
 def among(value: str, texts: Iterable[str]) -> str:
-    """Like IN, but it keeps rows in order also on a user's own connection."""
-    return f"list_contains([{literals(texts)}], {value})"
+    return f"({value} IN ({literals(texts)}))"
+
+
+def enum_of(texts: Sequence[str], own: Connection | None) -> str:
+    """A type with these values in order. Many are slow to parse, so they go as one string."""
+    if own is None or len(texts) <= _MOST_LITERALS:
+        return f"ENUM({literals(texts)})"
+    name, packed = f"labels_{secrets.token_hex(8)}", ",".join(text.encode().hex() for text in texts)
+    values = f"SELECT decode(from_hex(unnest(string_split('{packed}', ','))))"
+    own.execute(f"CREATE TEMP TYPE {name} AS ENUM ({values})")
+    return name
+
+
+def totals(relation: Relation, aggregates: Sequence[str]) -> tuple[Any, ...]:
+    """Many aggregates in one pass."""
+    return relation.aggregate(", ".join(aggregates)).fetchall()[0] if aggregates else ()
+
+
+def fetch_arrays(relation: Relation) -> dict[str, np.ndarray]:
+    """The result by column, with NaN for NULL."""
+    found: dict[str, Any] = relation.fetchnumpy()
+    return {name: v.filled(np.nan) if hasattr(v, "mask") else v for name, v in found.items()}
 
 
 def identifier(name: str) -> str:

@@ -9,7 +9,7 @@ from liftproof.errors import listing
 from liftproof.table import spellings
 from liftproof.table.arrays import PROBLEMS
 from liftproof.table.columns import Feature, Kind, bad_cell
-from liftproof.table.engine import Relation, literal, literals
+from liftproof.table.engine import Relation, enum_of, literal, totals
 from liftproof.table.file import File, setting
 from liftproof.table.sources import Source, TextSource
 
@@ -32,21 +32,20 @@ class Cells:
     sql: str
     name: str
 
-    def count(self, *conditions: str) -> list[int]:
-        counts = ", ".join(f"count(CASE WHEN {condition} THEN 1 END)" for condition in conditions)
-        return list(self.source.relation.aggregate(counts).fetchall()[0])
+    def any(self, condition: str) -> bool:
+        return bool(self.source.relation.filter(condition).project("1").limit(1).fetchall())
 
     def first(self, condition: str) -> tuple[int, Any]:
         """The row and the value of the first cell that meets `condition`."""
-        columns = (
-            f"row_number() OVER () - 1 AS row, {self.sql}::VARCHAR AS cell, {condition} AS met"
-        )
-        row, value, _ = self.source.relation.project(columns).filter("met").limit(1).fetchall()[0]
+        # Rows are numbered before the condition, which may be a join that reorders them.
+        numbered = self.source.relation.project("row_number() OVER () - 1 AS liftproof_row, *")
+        found = f"min(liftproof_row), arg_min_null({self.sql}::VARCHAR, liftproof_row)"
+        [(row, value)] = numbered.filter(condition).aggregate(found).fetchall()
         return row, value or None
 
     def refuse(self, condition: str, problem: str) -> None:
         """Refuse the first cell that meets `condition`, if there is one."""
-        if self.count(condition) != [0]:
+        if self.any(condition):
             raise bad_cell(self.name, *self.first(condition), problem)
 
     @property
@@ -59,18 +58,15 @@ class Cells:
 
     @property
     def point_is_decimal(self) -> bool:
-        """Whether 1.234 is safe to read as it stands. Decimal commas go with other separators."""
-        if self.likely_decimal or not isinstance(self.source, TextSource):
-            return self.likely_decimal != ","
-        return all(layout.separator == "," for layout in self.source.layouts)
+        return not isinstance(self.source, TextSource) or self.source.point_is_decimal
 
 
 def type_text(cells: Cells, kind: Kind | None) -> TypedColumn | None:
     """The column as numbers, truth values or dates. None means that it holds labels."""
-    if kind in (None, "number"):
-        doubtful = cells.source.relation.filter(f"NOT isfinite({plain_number(cells, kind)})")
-        if not doubtful.project("1").limit(1).fetchall():
-            return TypedColumn(Feature(cells.name), f"TRY_CAST({cells.sql} AS DOUBLE)")
+    if kind == "number" and not isinstance(cells.source, TextSource):
+        value = spellings.bare_number(cells.sql, ".", zeros=True)
+        if not cells.any(f"NOT isfinite({value})"):
+            return TypedColumn(Feature(cells.name), value)
     survey = _Survey(cells)
     column = survey.truths(kind) or survey.numbers(kind) or survey.dates(kind)
     if column is None:
@@ -80,39 +76,29 @@ def type_text(cells: Cells, kind: Kind | None) -> TypedColumn | None:
     pairs = distinct.limit(_FEW_VALUES + 1).fetchall()
     if len(pairs) <= _FEW_VALUES:
         readable = {raw: value for raw, value in pairs if value is not None}
-        column = replace(column, sql=looked_up(cells.sql, list(readable), list(readable.values())))
+        column = replace(column, sql=looked_up(cells, readable))
     return replace(column, notes=(*survey.missing_notes(), *column.notes))
 
 
-def looked_up(text: str, keys: Sequence[str], values: Sequence[float]) -> str:
-    """SQL that maps `keys` to `values`. Any other text, and NaN, becomes NULL."""
+def looked_up(cells: Cells, values: Mapping[str, float]) -> str:
+    """SQL that maps each cell to its value. Any other text, and NaN, becomes NULL."""
+    keys = sorted(
+        (k for k, value in values.items() if not math.isnan(value)), key=values.__getitem__
+    )
     if not keys:
         return "NULL::DOUBLE"
-    listed = ", ".join("NULL" if math.isnan(value) else repr(value) for value in values)
-    position = f"enum_code(TRY_CAST({text} AS ENUM({literals(keys)})))::INTEGER + 1"
-    return f"('[{listed}]'::DOUBLE[])[{position}]"
+    position = f"enum_code(TRY_CAST({cells.sql} AS {enum_of(keys, cells.source.connection)}))"
+    if all(values[key] == place for place, key in enumerate(keys)):
+        return f"{position}::DOUBLE"
+    return f"('{[values[key] for key in keys]}'::DOUBLE[])[{position}::INTEGER + 1]"
 
 
-def plain_number(cells: Cells, kind: Kind | None) -> str:
-    """SQL for a bare cast, which is all that most files need. A doubtful cell is not finite."""
-    raw = cells.sql
-    doubts = [f"contains({raw}, '_')"]
-    if kind is None:
-        doubts += [spellings.has_leading_zero(raw), f"starts_with({raw}, ' 0')"]
-    if not cells.point_is_decimal:
-        doubts.append(f"contains({raw}, '.')")
-    return f"""CASE WHEN coalesce({raw} = '', true) THEN NULL WHEN {" OR ".join(doubts)} THEN 'inf'
-        ELSE coalesce(TRY_CAST({raw} AS DOUBLE), 'inf') END"""
+def missing_notes(name: str, words: Sequence[str]) -> tuple[str, ...]:
+    return (f"Column {name!r}: read {listing(words, 5)} as missing.",) if words else ()
 
 
-def all_finite(relation: Relation, values: Mapping[int, str]) -> list[int]:
-    """The keys of the expressions that are finite or NULL in every row."""
-    if not values:
-        return []
-    [found] = relation.aggregate(
-        ", ".join(f"bool_and(isfinite({v}))" for v in values.values())
-    ).fetchall()
-    return [key for key, finite in zip(values, found, strict=True) if finite is not False]
+def number_note(name: str, text: str, value: float) -> str:
+    return f"Column {name!r}: read values such as {text!r} as {value:.15g}."
 
 
 class _Survey:
@@ -124,23 +110,20 @@ class _Survey:
         grouped = cells.source.relation.aggregate(f"{cells.sql} AS raw, count(*) AS n", cells.sql)
         self.every: Relation = grouped.project(f"{spellings.trimmed('raw')} AS t, n")
         self.present = self.every.filter(f"NOT {spellings.is_missing('t')}")
-        self.total, self.candidates, self.truthful, self.words, self.zero_led, self.absent = (
-            self._rows(
-                self.every,
-                f"NOT {spellings.is_missing('t')}",
-                spellings.could_be_number_or_date("t"),
-                f"{spellings.truth('t')} IS NOT NULL",
-                f"{spellings.truth('t')} IS NOT NULL AND length(t) > 1",
-                r"regexp_full_match(t, '0\d+')",
-                f"t <> '' AND {spellings.is_missing('t')}",
-            )
+        self.total, self.truthful, self.words, self.zero_led, self.absent = self._rows(
+            self.every,
+            f"NOT {spellings.is_missing('t')}",
+            f"{spellings.truth('t')} IS NOT NULL",
+            f"{spellings.truth('t')} IS NOT NULL AND length(t) > 1",
+            r"regexp_full_match(t, '0\d+')",
+            f"t <> '' AND {spellings.is_missing('t')}",
         )
 
     def missing_notes(self) -> tuple[str, ...]:
         if not self.absent:
             return ()
         found = self._values(self.every.filter(f"t <> '' AND {spellings.is_missing('t')}"))
-        return (f"Column {self.cells.name!r}: read {listing(found, 5)} as missing.",)
+        return missing_notes(self.cells.name, found)
 
     def truths(self, kind: Kind | None) -> TypedColumn | None:
         if kind is None:
@@ -159,7 +142,7 @@ class _Survey:
         return TypedColumn(Feature(self.cells.name, kind or "boolean"), value)
 
     def numbers(self, kind: Kind | None) -> TypedColumn | None:
-        if kind == "date" or (kind is None and (self.zero_led or self._only_labels())):
+        if kind == "date" or (kind is None and self.zero_led):
             return None
         marks = [self.cells.file.decimal] if self.cells.file.decimal else [".", ","]
         counts = self._rows(self.present, *(f"isfinite({spellings.number('t', m)})" for m in marks))
@@ -175,8 +158,6 @@ class _Survey:
         return TypedColumn(Feature(self.cells.name), value, self._number_notes(mark))
 
     def dates(self, kind: Kind | None) -> TypedColumn | None:
-        if kind is None and self._only_labels():
-            return None
         orders = [self.cells.file.dates] if self.cells.file.dates else ["dmy", "mdy"]
         counts = self._rows(self.present, *(f"isfinite({spellings.date('t', o)})" for o in orders))
         order = orders[counts.index(max(counts))]
@@ -192,9 +173,6 @@ class _Survey:
                 f"{setting('dates', 'dmy')}.",
             )
         return TypedColumn(Feature(self.cells.name, "date"), value)
-
-    def _only_labels(self) -> bool:
-        return self.total > 0 and not self.candidates
 
     def _nearly_all(self, value: str, readable: int) -> bool:
         """Whether the unreadable cells are strays: few rows, or a few words among many values."""
@@ -241,8 +219,7 @@ class _Survey:
                 f"contains({self.text}, {literal(currencies[1])})",
                 f"the column mixes the currencies {listing(currencies)}. Convert them to one.",
             )
-        text, value = example[0]
-        return (f"Column {self.cells.name!r}: read values such as {text!r} as {value:.15g}.",)
+        return (number_note(self.cells.name, *example[0]),)
 
     def _spelt(self, relation: Relation) -> set[str]:
         return set(self._values(relation.project("lower(t) AS t")))
@@ -253,5 +230,5 @@ class _Survey:
 
     @staticmethod
     def _rows(relation: Relation, *conditions: str) -> list[int]:
-        sums = ", ".join(f"sum(CASE WHEN {condition} THEN n END)" for condition in conditions)
-        return [count or 0 for count in relation.aggregate(sums).fetchall()[0]]
+        sums = [f"sum(CASE WHEN {condition} THEN n END)" for condition in conditions]
+        return [count or 0 for count in totals(relation, sums)]

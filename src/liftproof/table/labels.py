@@ -5,8 +5,8 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from decimal import Decimal
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,8 +30,7 @@ _WHOLE = re.compile(r"-?(0|[1-9]\d*)\.0+")
 _TRUTH = {"true": Decimal(1), "yes": Decimal(1), "false": Decimal(0), "no": Decimal(0)}
 
 
-@dataclass(frozen=True)
-class Wanted:
+class Wanted(NamedTuple):
     """A column to read. With `levels`, text is coded as it was when a model was fitted."""
 
     name: str
@@ -55,6 +54,8 @@ def is_missing(value: object) -> bool:
 
 def label_of(value: object) -> str:
     """A value as a label. Whole numbers read "1", not "1.0"."""
+    if type(value) is str:
+        return value
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, float | np.floating | Decimal) and math.isfinite(value):
@@ -64,12 +65,13 @@ def label_of(value: object) -> str:
 
 def locate(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
     """Where each wanted column is. An exact name wins over one in another case or padding."""
+    places = {name: position for position, name in enumerate(names)}
+    if len(places) == len(names) and places.keys() >= set(wanted):
+        return [places[name] for name in wanted]
     exact, folded = defaultdict(list), defaultdict(list)
     for position, name in enumerate(names):
         exact[name].append(position)
-    if any(name not in exact for name in wanted):
-        for position, name in enumerate(names):
-            folded[fold_name(name)].append(position)
+        folded[fold_name(name)].append(position)
     positions = []
     for name in wanted:
         found = exact.get(name) or folded.get(fold_name(name))
@@ -150,6 +152,8 @@ def _merged(
     if all(_NUMBER.fullmatch(key) or key in missing for key in keys):
         spellings = [s.split(".")[0] if _WHOLE.fullmatch(s) else s for s in spellings]
         keys = [fold(spelling) for spelling in spellings]
+    if len(set(keys)) == len(keys):
+        return [None if key in missing else s for key, s in zip(keys, spellings, strict=True)]
     totals: dict[tuple[str, str], int] = defaultdict(int)
     for key, spelling, count in zip(keys, spellings, counts, strict=True):
         totals[key, spelling] += count

@@ -10,10 +10,13 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any, cast
+
+import numpy as np
 
 from liftproof.errors import InputError, suggestion
 from liftproof.table.file import File, setting
@@ -23,6 +26,8 @@ from liftproof.table.reading import check_width
 MAX_LINE_BYTES = 2_000_000
 MAX_WORKBOOK_BYTES = 2**30
 HEAD_ROWS = 200
+_SAMPLED_CELLS = 5_000
+_CACHED_BYTES = 2**18
 _CHUNK_BYTES = 2**22
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = ("\t", ";", ",", "|")
@@ -53,10 +58,9 @@ def text_layout(path: Path, near: Sequence[str], copy: Path) -> Layout:
     if "\0" in "".join(lines):
         raise _not_text(path)
     parsed = {separator: _parse(lines, separator) for separator in _SEPARATORS}
-    separator = max(
-        parsed, key=lambda s: (_best_match(parsed[s][0], near), _regularity(parsed[s][0]))
-    )
-    if not _best_match(parsed[separator][0], near):
+    matches = {separator: _best_match(rows, near) for separator, (rows, _) in parsed.items()}
+    separator = max(parsed, key=lambda s: (matches[s], _regularity(parsed[s][0])))
+    if not matches[separator]:
         parsed[" "] = _parse(lines, " ")
         spaced, other = parsed[" "][0], parsed[separator][0]
         if not _regularity(other) and (
@@ -117,6 +121,35 @@ def workbook_layout(path: Path, near: Sequence[str], file: File, copy: Path) -> 
     return Layout(copy, tuple(heads[title][start]), ",", decimal, notes=notes)
 
 
+def first_cells(layout: Layout) -> list[set[str]]:
+    """The distinct cells of each column in the first whole rows."""
+    width = len(layout.header)
+    rows: Rows = []
+    with io.TextIOWrapper(_open_bytes(layout.path), "utf_8_sig", "replace") as text:
+        reader = csv.reader(text, delimiter=layout.separator)
+        with suppress(csv.Error):
+            rows.extend(islice(reader, 1, max(50, _SAMPLED_CELLS // width)))
+    whole = (row for row in rows if len(row) == width and any(row))
+    return list(map(set, zip(*whole, strict=True))) or [set() for _ in layout.header]
+
+
+def casts_safely(layout: Layout) -> bool:
+    """Whether nothing in the file looks like 007, 1_0 or +-1, which DuckDB takes for numbers."""
+    if layout.gzipped:
+        return False
+    with layout.path.open("rb") as stream:
+        while chunk := stream.read(_CACHED_BYTES) + stream.readline(MAX_LINE_BYTES):
+            codes = np.frombuffer(b"\n" + chunk, np.uint8)
+            before, digit = codes[:-2], codes - ord("0") < 10
+            starts = (before <= ord('"')) | (before == ord(layout.separator))
+            misread = starts & (codes[1:-1] == ord("0"))
+            if b"_" in chunk:
+                misread |= digit[:-2] & (codes[1:-1] == ord("_"))
+            if (misread & digit[2:]).any() or (b"+" in chunk and b"+-" in chunk):
+                return False
+    return True
+
+
 def _is_gzipped(path: Path) -> bool:
     with path.open("rb") as stream:
         return stream.read(2) == b"\x1f\x8b"
@@ -140,7 +173,8 @@ def _survey_bytes(path: Path) -> tuple[str, bool]:
                 if b"\r" not in chunk:
                     line_ends.add("\n")
                 else:
-                    paired = chunk.count(b"\r\n") == chunk.count(b"\n") == chunk.count(b"\r")
+                    codes = np.frombuffer(b" " + chunk + b" ", np.uint8)
+                    paired = np.array_equal(codes[:-1] == ord("\r"), codes[1:] == ord("\n"))
                     line_ends.update(["\r\n"] if paired else ["\r", "\n"])
     except zlib.error as error:
         raise InputError(f"{path} is a damaged gzip file ({error}).") from error
@@ -181,17 +215,18 @@ def _parse(lines: list[str], separator: str) -> tuple[Rows, list[int]]:
     return rows, first_lines
 
 
-def _matches(row: list[str], near: Sequence[str]) -> int:
-    return len(set(map(fold_name, near)).intersection(map(fold_name, row))) if near else 0
+def _matches(rows: Rows, near: Sequence[str]) -> list[int]:
+    """How many of the names each row holds, down to the first that holds them all."""
+    names, counts = set(map(fold_name, near)), []
+    for row in rows:
+        counts.append(len(names.intersection(map(fold_name, row))))
+        if counts[-1] == len(names):
+            break
+    return counts
 
 
 def _best_match(rows: Rows, near: Sequence[str]) -> int:
-    best = 0
-    for row in rows:
-        best = max(best, _matches(row, near))
-        if best == len(set(near)):
-            break
-    return best
+    return max(_matches(rows, near), default=0)
 
 
 def _regularity(rows: Rows) -> int:
@@ -206,13 +241,13 @@ def _filled(row: list[str]) -> int:
 
 def _header_row(rows: Rows, near: Sequence[str], source: str) -> int:
     """The first row that holds the most names of `near`, or else the first well-filled row."""
-    fullest = max(map(_filled, rows), default=0)
-    if not fullest:
-        raise InputError(f"{source} holds no table: it is empty.")
-    if best := _best_match(rows, near):
-        start = next(i for i, row in enumerate(rows) if _matches(row, near) == best)
-    else:
+    matches = _matches(rows, near)
+    if any(matches):
+        start = matches.index(max(matches))
+    elif fullest := max(map(_filled, rows), default=0):
         start = next(i for i, row in enumerate(rows) if 2 * _filled(row) > fullest)
+    else:
+        raise InputError(f"{source} holds no table: it is empty.")
     check_width(len(rows[start]))
     return start
 
@@ -245,7 +280,8 @@ def _table_sheet(heads: dict[str, Rows], near: Sequence[str], path: Path) -> str
 def _cell_text(cell: Any, decimal: str = ".") -> str:
     if isinstance(cell, float):
         # A workbook keeps 15 digits, so a longer number must not pass for an exact id.
-        return (f"{cell:.16e}" if abs(cell) >= 1e15 else label_of(cell)).replace(".", decimal)
+        text = f"{cell:.16e}" if abs(cell) >= 1e15 else repr(cell + 0.0).removesuffix(".0")
+        return text.replace(".", decimal)
     return cell.isoformat(" ") if isinstance(cell, datetime.datetime) else label_of(cell)
 
 

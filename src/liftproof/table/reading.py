@@ -26,10 +26,10 @@ def read_table(
     columns = [columns] if isinstance(columns, str) else columns
     if needs_engine(data):
         from liftproof.table.sources import open_source
-        from liftproof.table.typed import type_columns
+        from liftproof.table.typed import read_source
 
         with open_source(data, list(kinds or ()) if columns is None else columns) as source:
-            return type_columns(source, wanted_columns(source.names, columns, kinds)).fetch()
+            return read_source(source, wanted_columns(source.names, columns, kinds))
     names, column_at = open_arrays(data)
     wanted = wanted_columns(names, columns, kinds)
     positions = locate([column.name for column in wanted], names)
@@ -37,11 +37,12 @@ def read_table(
     earlier = data.notes if isinstance(data, Table) else ()
     notes = (*earlier, *(note for _, added in read for note in added))
     table = Table(tuple(column for column, _ in read), notes)
+    rows = len(table)
     for column in table.columns:
-        if len(column.values) != len(table):
+        if len(column.values) != rows:
             raise InputError(
                 f"Column {column.feature.name!r} has {len(column.values):,} rows, but "
-                f"{table.names[0]!r} has {len(table):,}. Give columns of equal length."
+                f"{table.names[0]!r} has {rows:,}. Give columns of equal length."
             )
     return table
 

@@ -3,9 +3,9 @@
 import csv
 import tempfile
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +16,13 @@ from liftproof.progress import step
 from liftproof.table.engine import (
     Connection,
     Relation,
+    among,
     connect,
     identifier,
     literal,
-    literals,
     path_literal,
     refusing,
+    totals,
 )
 from liftproof.table.file import File, as_file
 from liftproof.table.labels import fold_name, locate
@@ -35,21 +36,25 @@ _MAGIC = {b"PAR1": "parquet", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "w
 
 @dataclass(frozen=True)
 class Source:
-    """Raw cells. `cells[j]` is the SQL name, in `relation`, of the column called `names[j]`."""
+    """Raw cells. `cells[j]` is the SQL name, in `relation`, of the column called `names[j]`.
+
+    `connection` is None where it is the user's, in which nothing may be created.
+    """
 
     relation: Relation
     names: tuple[str, ...]
     cells: tuple[str, ...]
     notes: tuple[str, ...] = ()
+    connection: Connection | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class TextSource(Source):
-    """Text files or a workbook. Every cell is text, and `relation` leaves out empty rows."""
+    """Text files or a workbook. Cells are text or NULL, and `relation` leaves out empty rows."""
 
     file: File
     layouts: tuple[Layout, ...]
-    connection: Connection
+    connection: Connection = field()
     scratch: Path
 
     @property
@@ -58,34 +63,37 @@ class TextSource(Source):
         marks = {layout.decimal for layout in self.layouts} - {None}
         return self.file.decimal or (marks.pop() if len(marks) == 1 else None)
 
-    def staged(self, positions: Sequence[int], casts: Mapping[int, str]) -> "TextSource":
+    @property
+    def point_is_decimal(self) -> bool:
+        """Whether 1.234 is safe to read as it stands. Decimal commas go with other separators."""
+        if self.likely_decimal:
+            return self.likely_decimal == "."
+        return all(layout.separator == "," for layout in self.layouts)
+
+    def staged(
+        self,
+        positions: Sequence[int],
+        casts: Mapping[int, str],
+        plain: Collection[int] | None = None,
+    ) -> "TextSource":
         """Parse some columns once: into memory if the text is small, and else into a scratch file.
 
-        `casts` gives SQL to keep in place of a column's raw cells.
+        `casts` gives SQL to keep in place of a column's raw cells. With `plain`, a quicker scan is
+        tried first, in which those columns must hold a number in every row and no row be empty.
         """
-        columns = (
-            f"{casts.get(j, self.cells[j])} AS {self.cells[j]}" for j in sorted(set(positions))
-        )
-        kept = ", ".join([*columns, "blank", "short", "total"])
-        size = sum(f.path.stat().st_size * (8 if f.gzipped else 1) for f in self.layouts)
-        spill = None if size <= _STAGE_IN_MEMORY_BYTES else self.scratch / "staged.parquet"
-        try:
-            staged = self._stage(kept, spill, parallel=True)
-        except duckdb.Error as error:
-            # DuckDB cannot both pad short rows and split a file that has line breaks in cells.
-            if "parallel scanner" not in str(error).lower():
-                raise
-            staged = self._stage(kept, spill, parallel=False)
+        staged = None if plain is None else self._stage_quickly(positions, casts, plain)
+        if staged is None:
+            staged = self._stage(positions, casts, None)
         counts = "count_if(blank), count_if(short AND NOT blank), count_if(total)"
-        [(blank, short, totals)] = staged.aggregate(counts).fetchall()
+        [(blank, short, sums)] = staged.aggregate(counts).fetchall()
         notes = list(self.notes)
         if blank:
             notes.append(f"Empty rows skipped: {blank:,}.")
         if short:
             notes.append(f"Rows that end early, with their last cells read as empty: {short:,}.")
         relation = staged.filter("NOT blank") if blank else staged
-        if 1 in (short, totals):
-            self._check_last_row(relation, short == 1, totals == 1)
+        if 1 in (short, sums):
+            self._check_last_row(relation, short == 1, sums == 1)
         return replace(self, relation=relation, notes=tuple(notes))
 
     def _check_last_row(self, relation: Relation, one_short: bool, one_total: bool) -> None:
@@ -100,22 +108,45 @@ class TextSource(Source):
                 "footnote, remove it; if the file was cut short, export it again."
             )
 
-    def _stage(self, kept: str, spill: Path | None, parallel: bool) -> Relation:
-        query = f"SELECT {kept} FROM ({_scan_all(self.layouts, parallel)})"
-        if spill is None:
+    def _stage_quickly(
+        self, positions: Sequence[int], casts: Mapping[int, str], plain: Collection[int]
+    ) -> Relation | None:
+        with suppress(duckdb.ConversionException):
+            staged = self._stage(positions, {j: casts[j] for j in casts.keys() - plain}, plain)
+            if totals(staged, ["bool_or(blank)"]) != (True,):
+                return staged
+        return None
+
+    def _stage(
+        self, positions: Sequence[int], casts: Mapping[int, str], plain: Collection[int] | None
+    ) -> Relation:
+        kept = (f"{casts.get(j, self.cells[j])} AS {self.cells[j]}" for j in sorted(set(positions)))
+        selected = f"SELECT {', '.join([*kept, 'blank', 'short', 'total'])}"
+        try:
+            return self._keep(f"{selected} FROM ({_scan_all(self.layouts, True, plain)})")
+        except duckdb.Error as error:
+            # DuckDB cannot both pad short rows and split a file that has line breaks in cells.
+            if "parallel scanner" not in str(error).lower():
+                raise
+        return self._keep(f"{selected} FROM ({_scan_all(self.layouts, False, plain)})")
+
+    def _keep(self, query: str) -> Relation:
+        size = sum(f.path.stat().st_size * (8 if f.gzipped else 1) for f in self.layouts)
+        if size <= _STAGE_IN_MEMORY_BYTES:
             self.connection.execute(f"CREATE OR REPLACE TEMP TABLE staged AS {query}")
             return self.connection.table("staged")
+        spill = self.scratch / "staged.parquet"
         self.connection.execute(f"COPY ({query}) TO {literal(str(spill))} (FORMAT parquet)")
-        return self.connection.sql(f"FROM read_parquet({path_literal(spill)})")
+        return self.connection.sql(f"FROM read_parquet({path_literal(spill)}, can_have_nan = true)")
 
 
 @contextmanager
-def workspace(action: str) -> Iterator[tuple[Connection, Path]]:
+def workspace(action: str, spills: bool = True) -> Iterator[tuple[Connection, Path]]:
     """A connection and a scratch folder, inside which the engine's errors are `InputError`s."""
     with (
         refusing(action),
         tempfile.TemporaryDirectory(prefix="liftproof-") as scratch,
-        connect(Path(scratch)) as connection,
+        connect(Path(scratch) if spills else None) as connection,
     ):
         yield connection, Path(scratch)
 
@@ -134,14 +165,14 @@ def open_source(data: Any, near: Sequence[str] = ()) -> Iterator[Source]:
         with refusing("read the relation"):
             yield typed_source(data)
         return
-    with step(f"Reading {file}"), workspace(f"read {file}") as (connection, scratch):
+    with step(f"Reading {file}"), workspace(f"read {file}", spills=False) as (connection, scratch):
         yield open_file(file, near, connection, scratch)
 
 
-def typed_source(relation: Relation) -> Source:
+def typed_source(relation: Relation, connection: Connection | None = None) -> Source:
     names = tuple(relation.columns)
     check_width(len(names))
-    return Source(relation, names, tuple(map(identifier, names)))
+    return Source(relation, names, tuple(map(identifier, names)), connection=connection)
 
 
 def open_file(file: File, near: Sequence[str], connection: Connection, scratch: Path) -> Source:
@@ -155,7 +186,7 @@ def open_file(file: File, near: Sequence[str], connection: Connection, scratch: 
         options = "union_by_name = true" + (", hive_partitioning = false" * Path(file).is_file())
         # Parquet's statistics leave out NaN, so DuckDB would conclude that there is none.
         options += ", can_have_nan = true"
-        return typed_source(connection.sql(f"FROM read_parquet([{listed}], {options})"))
+        return typed_source(connection.sql(f"FROM read_parquet([{listed}], {options})"), connection)
     near = [str(name) for name in near]
     try:
         layouts = tuple(
@@ -202,23 +233,36 @@ def _names(layout: Layout) -> tuple[str, ...]:
     return tuple(name.strip() or f"column{j + 1}" for j, name in enumerate(layout.header))
 
 
-def _scan_all(layouts: Sequence[Layout], parallel: bool) -> str:
-    return " UNION ALL ".join(_scan(layout, _names(layouts[0]), parallel) for layout in layouts)
+def _scan_all(
+    layouts: Sequence[Layout], parallel: bool, plain: Collection[int] | None = None
+) -> str:
+    names = _names(layouts[0])
+    return " UNION ALL ".join(_scan(layout, names, parallel, plain) for layout in layouts)
 
 
-def _scan(layout: Layout, names: tuple[str, ...], parallel: bool) -> str:
-    """One file's cells in the order of `names`. Only a row that ends early yields NULL."""
+def _scan(
+    layout: Layout, names: tuple[str, ...], parallel: bool, plain: Collection[int] | None
+) -> str:
+    """One file's cells in the order of `names`. Only a row that ends early yields NULL.
+
+    With `plain`, those columns are numbers, and `blank` is only a suspicion: to be sure of it,
+    the engine would have to hand over every column.
+    """
     width = len(layout.header)
     order = range(width) if _names(layout) == names else locate(names, _names(layout))
-    cells = ", ".join(f"coalesce(f{at}, '') AS c{j}" for j, at in enumerate(order))
+    cells = ", ".join(f"f{at} AS c{j}" for j, at in enumerate(order))
+    numbers = {order[j] for j in plain or ()}
+    columns = ", ".join(f"f{j}: '{'DOUBLE' if j in numbers else 'VARCHAR'}'" for j in range(width))
     # A cell that sorts after "!" starts with ink, which settles nearly every row at once.
-    blank = f"trim(concat({', '.join(f'f{j}' for j in range(width))}), ' \t') = ''"
-    inked = " OR ".join(f"f{j} >= '!'" for j in sorted({0, width // 2, width - 1}))
-    columns = ", ".join(f"f{j}: 'VARCHAR'" for j in range(width))
+    probed = sorted({0, width // 2, width - 1, *sorted(numbers)[:1]})
+    inked = " OR ".join(f"f{j} IS NOT NULL" if j in numbers else f"f{j} >= '!'" for j in probed)
+    whole = ", ".join(f"f{j}" for j in range(width))
+    blank = f"trim(concat({whole}), ' \t') = ''" if plain is None else "true"
+    total = "false" if 0 in numbers else among("f0", _TOTALS)
     compression = "gzip" if layout.gzipped else "none"
     return f"""
         SELECT {cells}, CASE WHEN {inked} THEN false ELSE {blank} END AS blank,
-            f{width - 1} IS NULL AS short, f0 IN ({literals(_TOTALS)}) AS total
+            f{width - 1} IS NULL AS short, {total} AS total
         FROM read_csv({path_literal(layout.path)}, auto_detect = false, header = true,
             columns = {{{columns}}}, delim = {literal(layout.separator)}, quote = '"', escape = '"',
             nullstr = chr(1), null_padding = true, parallel = {parallel}, hive_partitioning = false,

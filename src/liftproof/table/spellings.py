@@ -3,39 +3,77 @@
 Values are DOUBLE, and NULL where the cell does not hold such a thing.
 """
 
+import re
+from collections.abc import Sequence
+
 from liftproof.table.engine import among, literal, literals
 from liftproof.table.labels import FALSE_WORDS, MISSING_VALUES, TRUE_WORDS
 
-CURRENCY = r"[A-Z]{0,2}\p{Sc}|USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|PLN|kr|zł"
+_CODES = "USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|PLN|kr|zł"
+CURRENCY = rf"[A-Z]{{0,2}}\p{{Sc}}|{_CODES}"
+ISO = r"\d{4}-\d\d-\d\d.*"
+_DOUBT = "'inf'::DOUBLE"
 _GROUP = r"\p{Zs}'\x{2019}"
 _TIME = r"([ T,]+\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?)?"
-_ISO = r"\d{4}-\d\d-\d\d.*"
 _YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?"
 _DOTTED = r"\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
 _YEAR_LAST = r"\d\d?[-/]\d\d?[-/](\d\d|\d{4})"
 _NAMED_MONTH = r"(\d\d?[-/. ]+[A-Za-z]+|[A-Za-z]+[-/. ]+\d\d?)[-/., ]+(\d\d|\d{4})"
+_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_WORDS = re.compile(rf"[^\d=]*|(?!{_CODES}|{_MONTHS})[a-z]\w*(?:[- ].*)?", re.IGNORECASE)
+_KNOWN_WORDS = frozenset((*TRUE_WORDS, *FALSE_WORDS, *MISSING_VALUES))
+
+
+def only_labels(cells: Sequence[str]) -> bool:
+    """A quick test, on distinct cells, that spares most columns of labels the slow ones."""
+    known = _KNOWN_WORDS.issuperset(cell.strip().lower() for cell in cells)
+    return not known and all(map(_WORDS.fullmatch, cells))
 
 
 def trimmed(cell: str) -> str:
     """Without padding, and without the ="..." that keeps a spreadsheet from dropping zeros."""
     bare = f"trim({cell}, ' \t\r\n\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}')"
     unwrapped = f"""regexp_replace({bare}, '^="(.*)"$', '\\1')"""
-    return (
-        f"CASE WHEN regexp_matches({cell}, '^[^!-<>-~]|[^!-~]$') THEN {unwrapped} ELSE {cell} END"
-    )
+    return f"CASE WHEN {is_padded(cell)} THEN {unwrapped} ELSE {cell} END"
+
+
+def is_padded(cell: str) -> str:
+    """True at least wherever `trimmed` changes the cell."""
+    return f"regexp_matches({cell}, '^[^!-<>-~]|[^!-~]$')"
 
 
 def is_missing(text: str) -> str:
     return f"({text} IS NULL OR {among(f'lower({text})', MISSING_VALUES)})"
 
 
-def has_leading_zero(text: str) -> str:
-    return f"({text} >= '00' AND {text} < '0:')"
+def is_integer(text: str) -> str:
+    return f"coalesce(TRY_CAST({text} AS BIGINT)::VARCHAR = {text}, false)"
 
 
-def could_be_number_or_date(text: str) -> str:
-    """A quick test that spares most columns of labels the slow ones."""
-    return _matches(text, rf"(\PL*|({CURRENCY})\PL*|[A-Za-z]{{3,9}}[-/. ]+)\d.*")
+def plain(decimal: str, signs: str = "+-") -> str:
+    """The pattern of a number as machines write it."""
+    return rf"[{signs}]?(?:\d+(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?"
+
+
+def bare_number(text: str, decimal: str | None, zeros: bool) -> str:
+    """A plain number by a cast alone. Any other cell, unless it is empty, is not finite.
+
+    Without a `decimal` mark it must be whole. `zeros` allows leading zeros.
+    """
+    # The cast would also take 1_000, and +-1 or padded zeros, which sort before the comma.
+    doubts = [f"{text} < ','", f"contains({text}, '_')"]
+    if not zeros:
+        doubts.append(f"({text} >= '00' AND {text} < '0:')")
+    if decimal != ".":
+        doubts.append(f"contains({text}, '.')")
+    pointed = f"replace({text}, ',', '.')" if decimal == "," else text
+    return f"""CASE WHEN {" OR ".join(doubts)} THEN if({text} = '', NULL, {_DOUBT})
+        WHEN {text} IS NOT NULL THEN coalesce(TRY_CAST({pointed} AS DOUBLE), {_DOUBT}) END"""
+
+
+def or_doubt(text: str, value: str) -> str:
+    """`value`, but infinite rather than NULL where the cell is not empty."""
+    return f"CASE WHEN {text} <> '' THEN coalesce({value}, {_DOUBT}) END"
 
 
 def reads_two_ways(text: str) -> str:
@@ -64,9 +102,8 @@ def number(text: str, decimal: str) -> str:
     negative = f"regexp_matches({text}, {literal(minus + '|[(]')})"
     # Shifting the exponent makes 12.3% exactly 0.123, which dividing by 100 would not.
     percent = f"CASE WHEN ends_with({text}, '%') THEN 'e-2' ELSE '' END"
-    plain = rf"[+-]?(\d+[{decimal}]?\d*|[{decimal}]\d+)([eE][+-]?\d+)?"
     return f"""CASE
-        WHEN {_matches(text, plain)} THEN TRY_CAST(replace({text}, ',', '.') AS DOUBLE)
+        WHEN {_matches(text, plain(decimal))} THEN TRY_CAST(replace({text}, ',', '.') AS DOUBLE)
         WHEN {_matches(text, "|".join(forms))}
         THEN TRY_CAST(CASE WHEN {negative} THEN '-' ELSE '' END || {bare} || {percent} AS DOUBLE)
     END"""
@@ -82,6 +119,10 @@ def days(moment: str) -> str:
     return f"floor(epoch({moment}) / 86400)"
 
 
+def iso_moment(text: str) -> str:
+    return f"if({_matches(text, ISO)}, TRY_CAST({text} AS TIMESTAMP), NULL)"
+
+
 def date(text: str, order: str) -> str:
     """Year first, with the month's name, or with day and month in the given `order`."""
     first, second = ("%d", "%m") if order == "dmy" else ("%m", "%d")
@@ -93,7 +134,7 @@ def date(text: str, order: str) -> str:
 
     named = [f"{a} {year}" for year in ("%y", "%Y") for a in ("%d %b", "%d %B", "%b %d", "%B %d")]
     return days(f"""CASE
-        WHEN {_matches(text, _ISO)} THEN TRY_CAST({text} AS TIMESTAMP)
+        WHEN {_matches(text, ISO)} THEN TRY_CAST({text} AS TIMESTAMP)
         WHEN {_matches(day, _YEAR_FIRST)} THEN {parsed("%Y %m %d")}
         WHEN {_matches(day, _DOTTED)}
         THEN {parsed("%d %m %y", "%d %m %Y")}

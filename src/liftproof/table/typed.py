@@ -1,27 +1,16 @@
 """Raw cells to typed SQL expressions. Each column is typed from all of its values."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-
-import numpy as np
 
 from liftproof.errors import InputError
-from liftproof.table import spellings
-from liftproof.table.arrays import PROBLEMS
+from liftproof.table import guessing, spellings
+from liftproof.table.arrays import PROBLEMS, refuse_infinite
 from liftproof.table.columns import MAX_LEVELS, Column, Feature, Kind, Table
-from liftproof.table.engine import Relation, literals
+from liftproof.table.engine import Relation, among, fetch_arrays, totals
 from liftproof.table.ids import INEXACT_ID, MISSING_ID, SHORT
-from liftproof.table.inference import (
-    Cells,
-    TypedColumn,
-    all_finite,
-    looked_up,
-    plain_number,
-    type_text,
-)
+from liftproof.table.inference import Cells, TypedColumn, looked_up, type_text
 from liftproof.table.labels import (
     MISSING_LABELS,
     Wanted,
@@ -32,8 +21,11 @@ from liftproof.table.labels import (
 )
 from liftproof.table.sources import Source, TextSource
 
-_FIRST_ROWS = 10_000
+_FEW_COLUMNS = 8
+_MOST_LABELS_AT_ONCE = 1_000_000
 _FLOATS = ("float", "double", "decimal")
+
+Counts = list[tuple[str, int]]
 
 
 @dataclass(frozen=True)
@@ -53,69 +45,103 @@ class TypedSource:
         values = (f"{column.sql} AS v{j}" for j, column in enumerate(self.columns))
         return self.source.relation.project(", ".join(values))
 
-    def fetch(self, relation: Relation | None = None) -> Table:
-        """Bring `self.relation`, or some of its rows, into memory."""
-        if not self.columns:
-            return Table((), self.notes)
-        arrays = (self.relation if relation is None else relation).fetchnumpy()
-        columns = (
-            Column(column.feature, np.ma.filled(arrays[f"v{j}"], np.nan))
-            for j, column in enumerate(self.columns)
-        )
-        return Table(tuple(columns), self.notes)
+
+def read_source(source: Source, wanted: Sequence[Wanted]) -> Table:
+    """Bring columns into memory, where floats can be checked without reading them twice."""
+    typed = type_columns(source, wanted, check_floats=False)
+    arrays = fetch_arrays(typed.relation) if wanted else {}
+    columns = tuple(
+        Column(column.feature, arrays[f"v{j}"]) for j, column in enumerate(typed.columns)
+    )
+    for column in columns:
+        if column.feature.kind == "number":
+            refuse_infinite(column.feature.name, column.values)
+    return Table(columns, typed.notes)
 
 
-def type_columns(source: Source, wanted: Sequence[Wanted]) -> TypedSource:
+def type_columns(
+    source: Source, wanted: Sequence[Wanted], check_floats: bool = True
+) -> TypedSource:
+    """Unless `check_floats`, columns stored as floats may still hold NaN and infinities."""
     positions = locate([column.name for column in wanted], source.names)
+    ready: dict[int, TypedColumn] = {}
     if isinstance(source, TextSource):
         as_text = locate(source.file.text, source.names)
         wanted = [
-            replace(column, kind="text") if j in as_text and not column.kind else column
+            column._replace(kind="text") if j in as_text and not column.kind else column
             for j, column in zip(positions, wanted, strict=True)
         ]
-        source = _staged(source, positions, wanted)
-    return TypedSource(source, tuple(map(partial(_type, source), positions, wanted)))
+        source, ready = guessing.stage(source, positions, wanted)
+    types = dict(zip(source.relation.columns, source.relation.types, strict=True))
+    names = source.cells if isinstance(source, TextSource) else source.names
+    stored = {j: types[names[j]].id for j in positions}
+    left = [(j, column) for j, column in zip(positions, wanted, strict=True) if j not in ready]
+    # Each query costs time in proportion to the table's width, so columns share them.
+    labelled = [j for j, column in left if _may_be_labels(column, stored[j])]
+    counts = _count_together(source, labelled) if len(labelled) > _FEW_COLUMNS else {}
+    floats = [
+        j
+        for j, column in left
+        if stored[j] in _FLOATS and (check_floats or column.kind in ("boolean", "date"))
+    ]
+    odd = _anywhere(source, floats, "NOT isfinite({})")
+    infinite = _anywhere(source, odd, "isinf({})")
+
+    def typed(j: int, column: Wanted) -> TypedColumn:
+        cells = Cells(source, source.cells[j], column.name)
+        if column.kind == "id":
+            return _type_ids(cells, stored[j])
+        if column.kind == "text" or _held_kind(stored[j], column.name) == "text":
+            return _type_text(cells, column, stored[j], counts.get(j))
+        if j in infinite:
+            cells.refuse(f"isinf({cells.sql})", PROBLEMS["infinite"])
+        return _type_stored(cells, column.kind, stored[j], has_nan=j in odd)
+
+    columns = (ready.get(j) or typed(j, c) for j, c in zip(positions, wanted, strict=True))
+    return TypedSource(source, tuple(columns))
 
 
-def _staged(source: TextSource, positions: Sequence[int], wanted: Sequence[Wanted]) -> Source:
-    """Columns that start as plain numbers are cast while parsing, which halves the work."""
-    uses = Counter(positions)
-    casts = {
-        j: plain_number(Cells(source, source.cells[j], column.name), column.kind)
-        for j, column in zip(positions, wanted, strict=True)
-        if column.kind in (None, "number") and uses[j] == 1
-    }
-    plain = all_finite(source.relation.limit(_FIRST_ROWS), casts)
-    while True:
-        staged = source.staged(positions, {j: casts[j] for j in plain})
-        tried, plain = plain, all_finite(staged.relation, {j: source.cells[j] for j in plain})
-        if plain == tried:
-            return staged
+def _may_be_labels(wanted: Wanted, stored: str) -> bool:
+    return (_held_kind(stored, wanted.name) == "text" and not wanted.kind) or wanted.kind == "text"
 
 
-def _type(source: Source, position: int, wanted: Wanted) -> TypedColumn:
-    cells = Cells(source, source.cells[position], wanted.name)
-    stored = source.relation.project(cells.sql).types[0].id
-    held = _held_kind(stored, wanted.name)
-    if wanted.kind == "id":
-        return _type_ids(cells, stored)
-    if held == "text":
-        cells = replace(cells, sql=f"{cells.sql}::VARCHAR")
-        open_to_reading = wanted.kind or isinstance(source, TextSource)
-        if wanted.kind != "text" and open_to_reading and (typed := type_text(cells, wanted.kind)):
-            return typed
-    if held == "text" or wanted.kind == "text":
-        return _type_labels(cells, wanted, stored)
-    kind = wanted.kind or held
+def _anywhere(source: Source, positions: Sequence[int], condition: str) -> list[int]:
+    """The columns in which some cell meets `condition`."""
+    tests = [f"bool_or({condition.format(source.cells[j])})" for j in positions]
+    return [j for j, met in zip(positions, totals(source.relation, tests), strict=True) if met]
+
+
+def _count_together(source: Source, positions: Sequence[int]) -> dict[int, Counts]:
+    """`_count` of many columns in one pass. Nothing, if they hold too many labels for that."""
+    texts = ", ".join(f"{source.cells[j]}::VARCHAR" for j in positions)
+    cells = source.relation.project(f"unnest({list(positions)}) AS j, unnest([{texts}]) AS t")
+    grouped = cells.filter("t IS NOT NULL").aggregate("j, t, count(*)", "j, t")
+    found = grouped.limit(_MOST_LABELS_AT_ONCE).fetchall()
+    if len(found) == _MOST_LABELS_AT_ONCE:
+        return {}
+    counts: dict[int, Counts] = {j: [] for j in positions}
+    for j, text, count in found:
+        counts[j].append((text, count))
+    return counts
+
+
+def _count(cells: Cells) -> Counts:
+    """The distinct cells and how often each occurs: all, or more than the limit, besides NaN."""
+    present = cells.source.relation.filter(f"{cells.sql} IS NOT NULL")
+    return present.aggregate(f"{cells.sql}, count(*)", cells.sql).limit(MAX_LEVELS + 2).fetchall()
+
+
+def _type_stored(cells: Cells, kind: Kind | None, stored: str, has_nan: bool) -> TypedColumn:
+    held = _held_kind(stored, cells.name)
+    kind = kind or held
     value = spellings.days(cells.sql) if held == "date" else f"{cells.sql}::DOUBLE"
-    if stored in _FLOATS and not isinstance(source, TextSource):
-        cells.refuse(f"isinf({value})", PROBLEMS["infinite"])
+    if has_nan:
         value = f"CASE WHEN isfinite({value}) THEN {value} END"
     if (kind == "date") != (held == "date"):
         cells.refuse(f"{value} IS NOT NULL", PROBLEMS[kind])
     if kind == "boolean" and held != "boolean":
         cells.refuse(f"{value} NOT IN (0, 1)", PROBLEMS[kind])
-    return TypedColumn(Feature(wanted.name, kind), value)
+    return TypedColumn(Feature(cells.name, kind), value)
 
 
 def _held_kind(stored: str, name: str) -> Kind:
@@ -128,12 +154,18 @@ def _held_kind(stored: str, name: str) -> Kind:
     return "boolean" if stored == "boolean" else "text"
 
 
-def _type_labels(cells: Cells, wanted: Wanted, stored: str) -> TypedColumn:
-    text = f"{cells.sql}::VARCHAR"
-    grouped = cells.source.relation.filter(f"{text} IS NOT NULL").aggregate(
-        f"{text}, count(*)", text
-    )
-    found = grouped.limit(MAX_LEVELS + 1).fetchall()
+def _type_text(cells: Cells, wanted: Wanted, stored: str, found: Counts | None) -> TypedColumn:
+    cells = replace(cells, sql=f"{cells.sql}::VARCHAR")
+    if wanted.kind not in (None, "text") and (typed := type_text(cells, wanted.kind)):
+        return typed
+    found = _count(cells) if found is None else found
+    open_to_reading = not wanted.kind and isinstance(cells.source, TextSource)
+    if open_to_reading and not spellings.only_labels([raw for raw, _ in found]):
+        return type_text(cells, None) or _type_labels(cells, wanted, stored, found)
+    return _type_labels(cells, wanted, stored, found)
+
+
+def _type_labels(cells: Cells, wanted: Wanted, stored: str, found: Counts) -> TypedColumn:
     if stored in _FLOATS:
         found = [(raw, count) for raw, count in found if not math.isnan(float(raw))]
     raws = [raw for raw, _ in found]
@@ -143,8 +175,8 @@ def _type_labels(cells: Cells, wanted: Wanted, stored: str) -> TypedColumn:
         labels = [s[2:-1] if s.startswith('="') and s.endswith('"') else s for s in labels]
     feature, codes, notes = code_labels(wanted, labels, [count for _, count in found], by_hand)
     if any("\0" in raw for raw in raws):
-        cells.refuse(f"contains({text}, chr(0))", "it has a NUL character. Remove that.")
-    return TypedColumn(feature, looked_up(text, raws, codes), tuple(notes))
+        cells.refuse(f"contains({cells.sql}, chr(0))", "it has a NUL character. Remove that.")
+    return TypedColumn(feature, looked_up(cells, dict(zip(raws, codes, strict=True))), tuple(notes))
 
 
 def _type_ids(cells: Cells, stored: str) -> TypedColumn:
@@ -161,28 +193,24 @@ def _type_ids(cells: Cells, stored: str) -> TypedColumn:
         return TypedColumn(feature, f"{raw}::BIGINT")
     text = f"{raw}::VARCHAR"
     notes: tuple[str, ...] = ()
-    if cells.count(f"NOT {_is_integer(text)}") == [0]:
-        return TypedColumn(feature, f"{text}::BIGINT")
     if isinstance(cells.source, TextSource):
-        cells.refuse(f"lower(trim({text})) IN ({literals((*MISSING_LABELS, 'na'))})", MISSING_ID)
-        text, notes = _whole_floats_as_integers(cells, spellings.trimmed(text))
+        text = spellings.trimmed(text) if cells.any(spellings.is_padded(text)) else text
+        absent = among(f"lower({text})", (*MISSING_LABELS, "na"))
+        cells.refuse(f"{text} IS NULL OR {absent}", MISSING_ID)
+        text, notes = _whole_floats_as_integers(cells, text)
+    if not cells.any(f"NOT {spellings.is_integer(text)}"):
+        return TypedColumn(feature, f"({text})::BIGINT", notes)
     cells.refuse(f"coalesce({text}, '') = ''", MISSING_ID)
-    [(longest,)] = cells.source.relation.aggregate(f"max(length({text}))").fetchall()
+    [longest] = totals(cells.source.relation, [f"max(length({text}))"])
     check_label_limits(cells.name, 0, longest)
-    integers = cells.count(f"NOT {_is_integer(text)}") == [0]
-    return TypedColumn(feature, f"({text})::BIGINT" if integers else text, notes)
-
-
-def _is_integer(text: str) -> str:
-    return f"coalesce(TRY_CAST({text} AS BIGINT)::VARCHAR = {text}, false)"
+    return TypedColumn(feature, text, notes)
 
 
 def _whole_floats_as_integers(cells: Cells, text: str) -> tuple[str, tuple[str, ...]]:
     """Read 1e+05 and 7.0 as integers, in a column that holds nothing but numbers."""
     numeric = rf"regexp_full_match({text}, '-?\d+([.,]\d+)?([eE]\+\d+)?')"
     floating = rf"regexp_matches({text}, '\+|\.0+$')"
-    others, floats = cells.count(f"NOT {numeric}", floating)
-    if others or not floats:
+    if cells.any(f"NOT {numeric}") or not cells.any(floating):
         return text, ()
     value = f"TRY_CAST(replace({text}, ',', '.') AS DOUBLE)"
     # Spreadsheets shorten long ids to forms like 1.23457E+11, and the lost digits merge them.
