@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -31,6 +33,21 @@ def test_every_form_is_written(cli, data, path, tmp_path):
     page = files["html"].read_text()
     assert files["svg"].read_text().strip() in page and "<i>won" not in page
     assert files["dot"].read_text().startswith("digraph")
+
+
+def test_the_command_loads_neither_scikit_learn_nor_sqlglot(path):
+    code = (
+        "import sys; from liftproof.cli import main; assert main(sys.argv[1:]) == 0; "
+        "assert not {'sklearn', 'sqlglot'} & set(sys.modules)"
+    )
+    line = [sys.executable, "-c", code, "tree", path, "--target", "y", "--prune", "3"]
+    subprocess.run(line, check=True, capture_output=True)
+
+
+def test_r_squared_is_scikit_learns(cli, data, path, tmp_path):
+    done = cli("tree", path, "--target", "y", "--json", "--out", tmp_path / "tree.json")
+    shown = float(json.loads(done.out)["facts"]["R squared on training rows"])
+    assert shown == pytest.approx(load_tree(tmp_path / "tree.json").score(data, data["y"]), 5e-3)
 
 
 def test_numbers_effects_and_chains(cli, data, path, tmp_path):

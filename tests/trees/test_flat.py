@@ -11,7 +11,7 @@ import sqlglot
 
 from liftproof import InputError
 from liftproof.table import Feature, encode
-from liftproof.trees import DIALECTS, Branch, FlatTree, Leaf, Split, case_expression
+from liftproof.trees import DIALECTS, Branch, Ensemble, FlatTree, Leaf, Split, case_expression
 
 LEVELS = ("O'Neil", "a\\b", 'say "hi"; --', "Ünï", "x, y")
 FEATURES = (
@@ -170,3 +170,36 @@ def test_wording_and_sql_need_no_heavy_imports():
         "case_expression(tree).sql(); assert not {'numba', 'sklearn', 'scipy'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def numeric_tree(rng, cuts, depth, same_by_level):
+    def test():
+        return Split(f"x{rng.integers(3)}", rng.choice(cuts), missing_left=rng.random() < 0.5)
+
+    by_level = [test() for _ in range(depth)]
+
+    def node(level):
+        if level == depth or (not same_by_level and rng.random() < 0.15):
+            return Leaf(rng.normal())
+        return Branch(
+            by_level[level] if same_by_level else test(), node(level + 1), node(level + 1)
+        )
+
+    return FlatTree.build([Feature(f"x{j}") for j in range(3)], node(0))
+
+
+@pytest.mark.parametrize("deepest", [1, 8, 9])
+def test_many_trees_on_many_rows_sum_as_each_tree_routes(deepest):
+    rng = np.random.default_rng(deepest)
+    cuts = np.r_[rng.normal(size=700), [-np.inf, np.inf, 0.0] * 10]
+    depths = [deepest, deepest, *rng.integers(0, min(deepest, 6) + 1, 69)]
+    trees = [numeric_tree(rng, cuts, depth, at % 2) for at, depth in enumerate(depths)]
+    X = rng.choice(np.r_[cuts, np.nextafter(cuts, np.inf), [np.nan] * 99], (17_001, 3))
+    ensemble = Ensemble.of(trees, base=0.25)
+    assert np.array_equal(ensemble.margin(X), sum((tree.predict(X) for tree in trees), 0.25))
+    assert (ensemble._sweep is None) == (deepest > 8)
+
+
+def test_many_trees_without_a_split_sum_too():
+    ensemble = Ensemble.of([FlatTree.build([Feature("x")], Leaf(0.5))] * 64)
+    assert (ensemble.margin(np.zeros((2000, 1))) == 32).all()

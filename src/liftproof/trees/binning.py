@@ -13,7 +13,7 @@ from liftproof.compiled import in_threads, kernel
 from liftproof.errors import InputError
 from liftproof.stored import plain
 from liftproof.table.columns import Feature
-from liftproof.trees.lanes import helper, tight_kernel
+from liftproof.trees.lanes import count_below, helper, tight_kernel
 from liftproof.trees.rules import Split
 
 MISSING_BIN = 0
@@ -85,7 +85,7 @@ class Binner:
 
         def work(start: int) -> None:
             values, out = X[start : start + size], codes[start : start + size]
-            _find_bins(values, self.edges, int(self.n_bins.max() - 2).bit_length(), out)
+            find_bins(values, np.arange(X.shape[1]), self.edges, out)
             for j, bins in self.level_bins.items():
                 found = bins[_level_positions(values[:, j], len(bins) - 1)]
                 out[:, j] = np.where(np.isnan(values[:, j]), MISSING_BIN, found)
@@ -265,21 +265,21 @@ def bin_centres(X: np.ndarray, codes: np.ndarray, column: int, centres: np.ndarr
     return exact
 
 
+def find_bins(X: np.ndarray, columns: np.ndarray, edges: np.ndarray, codes: np.ndarray) -> None:
+    """Set `codes[:, j]` to the bins of `X[:, columns[j]]` among `edges[j]`."""
+    _find_bins(X, columns, np.ascontiguousarray(edges), edges[:, 15::16].copy(), codes)
+
+
 @tight_kernel
-def _find_bins(X: np.ndarray, edges: np.ndarray, steps: int, codes: np.ndarray) -> None:
-    """Binary search without branches. Four rows go together, so that their steps overlap."""
-    last = len(X) - 1
-    for start in range(0, len(X), 4):
-        a, b = uint64(start), uint64(min(start + 1, last))
-        c, d = uint64(min(start + 2, last)), uint64(min(start + 3, last))
-        for j in range(uint64(X.shape[1])):
-            w, x, y, z = X[a, j], X[b, j], X[c, j], X[d, j]
-            p = q = r = s = uint64(0)
-            for shift in range(steps - 1, -1, -1):
-                step = uint64(1 << shift)
-                p += uint64(w > edges[j, p + step]) << uint64(shift)
-                q += uint64(x > edges[j, q + step]) << uint64(shift)
-                r += uint64(y > edges[j, r + step]) << uint64(shift)
-                s += uint64(z > edges[j, s + step]) << uint64(shift)
-            codes[a, j], codes[b, j] = p + uint64(w == w), q + uint64(x == x)
-            codes[c, j], codes[d, j] = r + uint64(y == y), s + uint64(z == z)
+def _find_bins(
+    X: np.ndarray, columns: np.ndarray, edges: np.ndarray, coarse: np.ndarray, codes: np.ndarray
+) -> None:
+    """A bin is the count of lower edges. Search every 16th edge, and then the 16 that remain."""
+    for start in range(0, len(X), 64):  # A column's edges stay in the cache for these rows.
+        for j in range(len(columns)):
+            column = uint64(columns[j])
+            for i in range(uint64(start), uint64(min(start + 64, len(X)))):
+                x = X[i, column]
+                passed = 16 * count_below(coarse, 16 * j, x)
+                passed += count_below(edges, 256 * j + passed, x)
+                codes[i, uint64(j)] = passed + (x == -np.inf)

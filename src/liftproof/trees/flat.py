@@ -172,19 +172,11 @@ class FlatTree(Nodes):
 
     def apply(self, X: np.ndarray) -> np.ndarray:
         """The node number of each row's leaf."""
-        from liftproof.trees.routing import find_leaves
-
-        return find_leaves(self._routes, self.widened(X))
+        return self._routes.leaves(self.widened(X))
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         """Each row's leaf value: (rows,) for one output, else (rows, outputs)."""
         return (self.value[:, 0] if self.value.shape[1] == 1 else self.value)[self.apply(X)]
-
-    @cached_property
-    def _routes(self) -> Any:
-        from liftproof.trees.routing import routes
-
-        return routes(self)
 
     @cached_property
     def parent(self) -> np.ndarray:
@@ -448,16 +440,18 @@ class Ensemble(Nodes):
 
     def margin(self, X: np.ndarray, n_jobs: int | None = None) -> np.ndarray:
         """The base plus each tree's value in turn. It is shaped like a tree's `predict`."""
-        from liftproof.trees.routing import sum_leaves
-
-        total = sum_leaves(self._routes, self.roots, self.value, self.base, self._matrix(X), n_jobs)
+        X = self._matrix(X)
+        # Binning the rows and planning a sweep pay only over many trees and many rows.
+        if min(self.n_trees, len(X)) >= 64 and self.n_trees * len(X) >= 100_000 and self._sweep:
+            return self._sweep.total(self.base[0], X, n_jobs)
+        total = self._routes.total(self.roots, self.value, self.base, X, n_jobs)
         return total[:, 0] if total.shape[1] == 1 else total
 
     @cached_property
-    def _routes(self) -> Any:
-        from liftproof.trees.routing import routes
+    def _sweep(self) -> Any:
+        from liftproof.trees.sweeping import plan_sweep
 
-        return routes(self)
+        return plan_sweep(self, self.roots)
 
     def __repr__(self) -> str:
         return f"Ensemble({self.n_trees:,} trees, {len(self.leaves):,} leaves)"

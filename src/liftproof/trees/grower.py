@@ -40,9 +40,8 @@ def choose_split(criterion: Any, growth: Any, node: Any, level: Any, fresh: Any)
     """Write the split of `node`, if it should have one, and say whether it does.
 
     `level` nodes are waiting. A `fresh` node is the root or a smaller child, whose sibling waits at
-    `level - 1`; the larger child comes at its parent's level.
+    `level - 1`; the larger child comes at its parent's level. Only compiled code can call this.
     """
-    raise NotImplementedError("Only compiled code can call this.")
 
 
 @overload(choose_split, strict=False, jit_options=TIGHT)

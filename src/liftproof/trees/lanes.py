@@ -91,6 +91,21 @@ def _lane_of(typing: Any, group: Any, lane: Any) -> Any:
     return signature, lambda context, builder, _, args: builder.extract_element(*args)
 
 
+def _count_below(typing: Any, array: Any, offset: Any, x: Any) -> Any:
+    """How many of the 16 float64 values from flat position `offset` on are less than `x`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector, lanes = ir.VectorType(ir.DoubleType(), 16), ir.VectorType(ir.IntType(32), 16)
+        address = builder.bitcast(_address(context, builder, array, *args[:2]), vector.as_pointer())
+        first = builder.insert_element(vector(None), args[2], ir.IntType(32)(0))
+        copies = builder.shuffle_vector(first, first, lanes(None))
+        less = builder.fcmp_ordered("<", builder.load(address, align=8), copies)
+        return builder.ctpop(builder.zext(builder.bitcast(less, ir.IntType(16)), ir.IntType(64)))
+
+    return types.int64(array, types.intp, types.float64), generate
+
+
+count_below: Any = intrinsic(_count_below)
 load: Any = intrinsic(_load)
 add_to: Any = intrinsic(_add_to)
 plus: Any = intrinsic(_plus)

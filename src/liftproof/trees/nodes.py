@@ -92,6 +92,12 @@ class Nodes:
     def _on_text(self) -> np.ndarray:
         return np.array([*(f.kind == "text" for f in self.columns), False])[self.feature]
 
+    @cached_property
+    def _routes(self) -> Any:
+        from liftproof.trees.routing import routes
+
+        return routes(self)
+
     def _matrix(self, X: Any) -> np.ndarray:
         matrix = np.ascontiguousarray(X, dtype=np.float64)
         if matrix.ndim != 2 or matrix.shape[1] != len(self.features):

@@ -1,5 +1,6 @@
 """Send rows of raw values down flat trees."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,29 @@ class Routes(NamedTuple):
     level_codes: np.ndarray
     any_text: bool
 
+    def leaves(self, X: np.ndarray) -> np.ndarray:
+        """Each row's leaf in the tree at node 0."""
+        found = np.empty(len(X), np.int64)
+        _in_tasks(lambda rows: _find_leaves(self, X[rows], found[rows]), len(X), 16, None)
+        return found
+
+    def total(
+        self,
+        roots: np.ndarray,
+        value: np.ndarray,
+        base: np.ndarray,
+        X: np.ndarray,
+        n_jobs: int | None,
+    ) -> np.ndarray:
+        total = np.empty((len(X), len(base)))
+        total[:] = base
+
+        def work(rows: slice) -> None:
+            _add_leaves(self, roots, value, X[rows], total[rows])
+
+        _in_tasks(work, len(X), len(roots), n_jobs)
+        return total
+
 
 def routes(nodes: Nodes) -> Routes:
     inner, own = nodes.left >= 0, np.arange(nodes.n_nodes)
@@ -37,39 +61,29 @@ def routes(nodes: Nodes) -> Routes:
     return Routes(column, nodes.threshold, children.ravel(), text, *sets, bool(text.any()))
 
 
-def find_leaves(paths: Routes, X: np.ndarray) -> np.ndarray:
-    numbers = np.arange(len(paths.column), dtype=np.float64)[:, None]
-    return sum_leaves(paths, np.zeros(1, np.int64), numbers, np.zeros(1), X)[:, 0].astype(np.int64)
+def _in_tasks(work: Callable[[slice], None], rows: int, trees: int, n_jobs: int | None) -> None:
+    size = max(BLOCK, STEPS_PER_TASK // max(trees, 1))
+    if rows <= size and n_jobs is None:
+        work(slice(None))
+    else:
+        in_threads(work, (slice(at, at + size) for at in range(0, rows, size)), n_jobs)
 
 
-def sum_leaves(
-    paths: Routes,
-    roots: np.ndarray,
-    value: np.ndarray,
-    base: np.ndarray,
-    X: np.ndarray,
-    n_jobs: int | None = None,
-) -> np.ndarray:
-    total = np.full((len(X), len(base)), base)
-    size = max(BLOCK, STEPS_PER_TASK // max(len(roots), 1))
-
-    def work(start: int) -> None:
-        rows, at = slice(start, start + size), np.empty(BLOCK, np.uint32)
-        _add_leaves(paths, roots, value, X[rows], total[rows], at)
-
-    in_threads(work, range(0, len(X), size), n_jobs)
-    return total
+@kernel
+def _find_leaves(paths: Routes, X: np.ndarray, found: np.ndarray) -> None:
+    at = np.empty(BLOCK, np.uint32)
+    for start in range(0, len(X), BLOCK):
+        size = uint64(min(BLOCK, len(X) - start))
+        _descend(paths, signed(0), X, uint64(start), size, at)
+        for i in range(size):
+            found[uint64(start) + i] = at[i]
 
 
 @kernel
 def _add_leaves(
-    paths: Routes,
-    roots: np.ndarray,
-    value: np.ndarray,
-    X: np.ndarray,
-    total: np.ndarray,
-    at: np.ndarray,
+    paths: Routes, roots: np.ndarray, value: np.ndarray, X: np.ndarray, total: np.ndarray
 ) -> None:
+    at = np.empty(BLOCK, np.uint32)
     for start in range(0, len(X), BLOCK):
         size = uint64(min(BLOCK, len(X) - start))
         for root in roots:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from experiments import run_sql
+from scipy.special import xlogy
 from sklearn.base import clone
 from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
 from sklearn.tree import DecisionTreeClassifier
@@ -183,6 +184,40 @@ def test_a_users_measure_decides():
     y = np.random.default_rng(1).normal(size=2000) * np.where(X["spend"] < 30, 1, 5)
     spread = ReadableTreeRegressor(1, min_samples_leaf=50, measure=lambda n: -np.log(n.variance))
     assert spread.fit(X, y).node_at(0).condition == "spend < 30"
+
+
+def entropy(node):
+    return 1 + xlogy(node.shares, node.shares).sum(0) / np.log(len(node.shares))
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "formula"),
+    [
+        (ReadableTreeClassifier, "entropy", entropy),
+        (ReadableTreeClassifier, "accuracy", lambda node: node.shares.max(0)),
+        (ReadableTreeRegressor, "squared_error", lambda node: -node.variance),
+        (UpliftTree, "effect", lambda node: (node.effect**2).sum(0)),
+        (UpliftTree, "policy", lambda node: (node.effect - 1).max(0, initial=0)),
+    ],
+)
+def test_a_compiled_measure_agrees_with_its_formula(kind, name, formula):
+    X, y = shop()
+    X["spend"][::7], arm = np.nan, np.arange(2000) % 3
+    settings, given = {"rules": PLAIN_KINDS}, {"sample_weight": 1 + np.arange(2000) % 5 / 3}
+    if kind is UpliftTree:
+        y, settings["cost"] = y * (arm == 1) + 3 * X["noise"] * (arm == 2), 1
+        given |= {"treatment": arm, "control": 0}
+    y = np.digitize(y, [1, 3]) if kind is ReadableTreeClassifier else y
+    built_in, own = (kind(measure=m, **settings).fit(X, y, **given) for m in (name, formula))
+    assert len(own.leaves) > 2
+    assert [leaf.rule for leaf in built_in.leaves] == [leaf.rule for leaf in own.leaves]
+    assert built_in.node_facts_[:, :3] == pytest.approx(own.node_facts_[:, :3], abs=1e-12)
+
+
+def test_a_leaf_of_one_weighted_row_scores_zero():
+    X, y = shop(60)
+    tree = ReadableTreeRegressor(20).fit(X, y, np.linspace(0.3, 3, 60))
+    assert {leaf.score for leaf in tree.leaves if leaf.rows == 1} == {0}
 
 
 def test_uplift_finds_effects_and_not_outcomes():

@@ -214,7 +214,7 @@ def _near_median(market: Market, j: int, count: int) -> int:
         held, gap = histogram[j, b, COUNT], centres[b] - median
         rows, total, squares = rows + held, total + held * gap, squares + held * gap * gap
     reach = math.sqrt(max(squares / rows - (total / rows) ** 2, 0.0)) / 2
-    low, high, near, used = bins, 0, 0, 0
+    low, high, near, used = bins, signed(0), 0, 0
     for b in range(1, bins):
         used += histogram[j, b, COUNT] > 0
         if histogram[j, b, COUNT] > 0 and abs(centres[b] - median) <= reach:

@@ -89,7 +89,9 @@ def advance(search: Search, market: Market, task: Scoring) -> int:
     while True:
         if progress[OFFERS]:
             _weigh(search, market, task, progress[OFFERS])
-            _choose(search, market, task, progress[IN_HAND], progress[OFFERS])
+            best = _choose(search, market, task, progress[IN_HAND], progress[OFFERS])
+            if best >= 0:
+                _spell_out(search, market, progress[IN_HAND], best)
         node = progress[IN_HAND] = _next_node(search, task)
         if node < 0:
             return 0
@@ -125,7 +127,7 @@ def _next_node(search: Search, task: Scoring) -> int:
             if not (settled or record.child or record.depth >= search.max_depth):
                 return node
             continue
-        node, bar = -1, -np.inf
+        node, bar = signed(-1), -np.inf
         for other in range(progress[NODES]):
             if buds[other].worth > bar:
                 node, bar = other, buds[other].worth + _TIE * abs(buds[other].worth)
@@ -225,8 +227,11 @@ def _beyond_rounding(after: float, before: float) -> float:
 
 
 @helper
-def _choose(search: Search, market: Market, task: Scoring, node: int, count: int) -> None:
-    """A charge is taken from a gain at that split's own rate of gain per unit of chi-square."""
+def _choose(search: Search, market: Market, task: Scoring, node: int, count: int) -> int:
+    """The candidate of the most worth, or -1.
+
+    A charge is taken from a gain at that split's own rate of gain per unit of chi-square.
+    """
     found, bud, forced = market.found, search.buds[node], search.forced and node == 0
     bits, top = found.gain.view(np.int64), 0  # Positive floats order as their bits do.
     for stall in market.stalls:
@@ -234,9 +239,8 @@ def _choose(search: Search, market: Market, task: Scoring, node: int, count: int
             top = max(top, bits[c])
     # Nothing below the best gain that is free of charge can win.
     bar = -np.inf if forced else np.int64(top).view(np.float64) * (1 - _TIE)
-    winner = best = -1
-    for s in range(len(market.stalls)):
-        stall = market.stalls[s]
+    best = signed(-1)
+    for stall in market.stalls:
         for c in range(uint64(stall.start), uint64(stall.stop)):
             gain = found.gain[c]
             if gain > bar:
@@ -244,21 +248,16 @@ def _choose(search: Search, market: Market, task: Scoring, node: int, count: int
                 evidence = chi_square(task, found.left, found.total, children)
                 worth = gain - abs(gain) * stall.due / max(evidence, _TIE)
                 if worth > bar and (forced or evidence > _TIE):
-                    winner, best, bar = s, signed(c), worth + _TIE * abs(worth)
+                    best, bar = signed(c), worth + _TIE * abs(worth)
                     bud.worth, bud.gain, bud.ways, bud.kind = worth, gain, children[2], stall.kind
-    if winner >= 0:
-        _spell_out(search, market, node, best)
+    return best
 
 
 @helper
 def _spell_out(search: Search, market: Market, node: int, chosen: int) -> None:
     """Write a candidate into its node, as a plain threshold wherever that parts the rows alike."""
-    split, bud, histogram, key = (
-        search.nodes[node],
-        search.buds[node],
-        market.histogram,
-        market.found.key,
-    )
+    split, bud = search.nodes[node], search.buds[node]
+    histogram, key = market.histogram, market.found.key
     j, low, high = key[chosen] >> 32, key[chosen] >> 16 & 0xFF, key[chosen] & 0xFF
     split.column = column = market.columns[j]
     bins, gaps_left = market.n_bins[column], key[chosen] >> 8 & 1 != 0
