@@ -62,7 +62,7 @@ def test_odd_rows_are_noticed_in_columns_that_are_not_read(tmp_path):
     table = read_table(path, ["b"])
     np.testing.assert_array_equal(table["b"].values[ROWS:], [np.nan, 2, 2])
     assert [note[-2] for note in table.notes] == ["2", "1"]
-    path.write_text(head + "1,2,3,4,5,\n")
+    path.write_text(head + "1,2,3,4,5,6\n")
     with pytest.raises(InputError, match="Line: 62"):
         read_table(path, ["b"])
 
