@@ -62,9 +62,15 @@ def scan(
     found: Candidates,
 ) -> int:
     """List the candidates of `columns` and count them."""
-    count = signed(0)
+    count, zero, one = signed(0), signed(0), signed(1)
     for j in range(len(columns)):
-        count = scan_column(histogram, j, n_bins[columns[j]], is_text[columns[j]], found, count)
+        bins = n_bins[columns[j]]
+        if is_text[columns[j]]:
+            count = scan_levels(histogram, j, bins, found, count)
+        else:
+            count = accumulate(histogram, j, zero, one, bins, found.rising, found, count)
+            if histogram[j, MISSING_BIN, COUNT] > 0:
+                count = accumulate(histogram, j, one, zero, bins, found.rising, found, count)
     # The last candidate sends every row left.
     for lane in range(len(found.total)):
         found.total[lane] = found.left[lane, count - 1] if count else 0.0
@@ -72,26 +78,18 @@ def scan(
 
 
 @helper
-def scan_column(
-    histogram: np.ndarray, j: int, bins: int, is_text: bool, found: Candidates, count: int
-) -> int:
-    """List one column's candidates after the first `count`, and return the new count.
-
-    An ordered column is cut after each bin in use, with any missing values on either side. Text is
-    cut along the order of its levels' means, which holds the best subset for one target (Fisher
-    1958); several targets each offer their order.
+def scan_levels(histogram: np.ndarray, j: int, bins: int, found: Candidates, count: int) -> int:
+    """Cut text along the order of its levels' means, which holds the best subset for one target
+    (Fisher 1958). Several targets each offer their order.
     """
-    has_gaps = histogram[j, MISSING_BIN, COUNT] > 0
-    for ordering in range(found.n_targets if is_text else 1 + has_gaps):
-        first, stop, order = 1 - ordering, bins, found.rising
-        if is_text:
-            first, stop, order = 0, _order_levels(histogram, j, bins, ordering, found), found.order
-        count = _accumulate(histogram, j, ordering, first, stop, order, found, count)
+    for target in range(found.n_targets):
+        used = _order_levels(histogram, j, bins, target, found)
+        count = accumulate(histogram, j, target, signed(0), used, found.order, found, count)
     return count
 
 
 @helper
-def _accumulate(
+def accumulate(
     histogram: np.ndarray,
     j: int,
     ordering: int,
@@ -101,6 +99,10 @@ def _accumulate(
     found: Candidates,
     count: int,
 ) -> int:
+    """After `count` candidates, add a cut after each bin of `order[first:stop]` that is in use.
+
+    On an ordered column, ordering 0 sends missing values right and ordering 1 sends them left.
+    """
     lanes, left, keys = histogram.shape[2], found.left, found.key
     key, at = j << 32 | ordering << 8, uint64(count)
     for lane in range(0, lanes, GROUP):
@@ -112,19 +114,24 @@ def _accumulate(
             for k in range(GROUP):
                 left[uint64(lane + k), at] = lane_of(sums, k)
             keys[at] = key | b
-            at += uint64(
-                lane_of(load(histogram, offset), COUNT) > 0
-            )  # An empty bin is overwritten.
+            # An empty bin is overwritten.
+            at += uint64(lane_of(load(histogram, offset), COUNT) > 0)
     return signed(at)
+
+
+@helper
+def list_used(histogram: np.ndarray, j: int, bins: int, order: np.ndarray) -> int:
+    used = uint64(0)
+    for b in range(uint64(bins)):
+        order[used] = b
+        used += uint64(histogram[uint64(j), b, COUNT] > 0)
+    return signed(used)
 
 
 @helper
 def _order_levels(histogram: np.ndarray, j: int, bins: int, target: int, found: Candidates) -> int:
     """Sort the bins in use by their mean target (Shell's method), and count them."""
-    order, means, used = found.order, found.means, 0
-    for b in range(bins):
-        order[used] = b
-        used += histogram[j, b, COUNT] > 0
+    order, means, used = found.order, found.means, list_used(histogram, j, bins, found.order)
     for i in range(used):
         means[order[i]] = histogram[j, order[i], TARGET + target] / histogram[j, order[i], WEIGHT]
     for gap in (57, 23, 10, 4, 1):

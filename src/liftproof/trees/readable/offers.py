@@ -12,7 +12,7 @@ import numpy as np
 from liftproof.trees.binning import MISSING_BIN
 from liftproof.trees.lanes import COUNT, GROUP, add_to, helper, load, signed
 from liftproof.trees.readable.scoring import CLASSES, Scoring, size
-from liftproof.trees.scan import Candidates, scan_column
+from liftproof.trees.scan import Candidates, accumulate, list_used, scan_levels
 
 THRESHOLD, SUBSET, EQUALS, PER_CATEGORY, RANGE, NEAR_MEDIAN = range(6)  # As in PLAIN_KINDS.
 
@@ -70,8 +70,8 @@ def open_columns(market: Market, level: int) -> int:
 @helper
 def list_offers(market: Market, task: Scoring, level: int, min_leaf: int, most_ways: int) -> int:
     """List the candidates of every open stall, and count them."""
-    stalls, histogram, count = market.stalls, market.histogram, signed(0)
-    ends, first = 0, 0
+    stalls, histogram, found = market.stalls, market.histogram, market.found
+    count, ends, first = signed(0), 0, 0
     for s in range(len(stalls)):
         stall = stalls[s]
         stall.start = stall.stop = count
@@ -83,11 +83,15 @@ def list_offers(market: Market, task: Scoring, level: int, min_leaf: int, most_w
         stall.due = _search_charge(stall.tries) if stall.tries else 0.0
         if kind == PER_CATEGORY:
             count = _per_category(market, task, s, min_leaf, min(most_ways, stall.max_children))
-        elif kind <= SUBSET:
-            count = scan_column(histogram, j, bins, kind == SUBSET, market.found, count)
-            if kind == SUBSET:
-                stall.due = max(bins_used(histogram, j, signed(0), bins) - 3, 0)
-            elif stall.quantiles:
+        elif kind == SUBSET:
+            count = scan_levels(histogram, j, bins, found, count)
+            stall.due = max(bins_used(histogram, j, signed(0), bins) - 3, 0)
+        elif kind == THRESHOLD:
+            # Small nodes leave most bins empty, and listing the others first is cheap.
+            used, gaps = list_used(histogram, j, bins, found.order), histogram[j, 0, COUNT] > 0
+            for side in range(1 + gaps):
+                count = accumulate(histogram, j, side, gaps - side, used, found.order, found, count)
+            if stall.quantiles:
                 _mark_grid(market, j, bins, stall.quantiles)
                 count = _keep_marked(market, stall.start, count)
         else:
