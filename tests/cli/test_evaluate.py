@@ -88,6 +88,27 @@ def test_unequal_chances_are_refused_until_given(evaluate):
     assert result.status == 0 and "is better" not in result.out
 
 
+def test_each_of_several_arms_has_its_own_chance(evaluate):
+    rng = np.random.default_rng(0)
+    region = rng.integers(0, 2, 9000)
+    mail, call, draw = np.where(region, 0.5, 0.1), np.where(region, 0.1, 0.3), rng.random(9000)
+    arm = np.select([draw < mail, draw < mail + call], ["mail", "call"], "No offer")
+    columns = {"arm": arm, "spend": 9 * region + rng.normal(size=9000), "region": region}
+    frame = pd.DataFrame({**columns, "m": mail, "c": call})
+    options = *CONTROL, "--score", "mail=region", "--score", "call=region", "--cost", "1"
+    for partly in "m", "mail=m":
+        assert "its own chance" in evaluate(frame, *options, "--propensity", partly).err
+    options += "--propensity", "mail=m", "--propensity", "call=c"
+    assert "'No offer' is -0.1" in evaluate(frame.assign(m=0.8), *options).err
+    document = json.loads(evaluate(frame, *options, "--json").out)
+    rows = frame[arm != "call"]
+    design = {"control": "No offer", "propensity": rows.m / (1 - rows.c)}
+    area = curves.auuc(rows.spend, rows.arm, rows.region, over_random=True, **design)
+    assert document["comparisons"]["mail"]["models"][0]["auuc"] == pytest.approx(area.to_dict())
+    assert not any(c["beyond_noise"] for c in document["budget"]["contrasts"])
+    assert abs(document["budget"]["gains"]["region+region"][-1]["estimate"]) < 0.4
+
+
 def test_charts(frame):
     result = curves.evaluate(
         frame, treatment="arm", outcome="spend", control="No offer", score={"mail": "mail"}, cost=1

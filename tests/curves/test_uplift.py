@@ -45,6 +45,26 @@ def test_errors_match_the_spread_across_experiments(figure, ties):
     assert np.mean([f.stderr for f in found]) == pytest.approx(spread, rel=0.13)
 
 
+@pytest.mark.parametrize("ties", [False, True])
+def test_counting_and_adding_agree_over_many_blocks(ties):
+    y, treated, score = trial(40_000, ties=ties)
+    counted, added = (curves.gain_curve(outcome, treated, score) for outcome in (y, 2 * y))
+    np.testing.assert_allclose(2 * counted.value, added.value)
+    assert counted.area().estimate == pytest.approx(
+        np.trapezoid(counted.value, counted.count) / 40_000**2
+    )
+    top, sorted_top = curves.uplift_at_k(y, treated, score), counted.uplift_at(0.3)
+    assert (top.estimate, top.stderr) == pytest.approx((sorted_top.estimate, sorted_top.stderr))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_hindsight_ranking_scores_one_with_no_error(weighted):
+    y, treated, score = trial()
+    chance = 0.4 + 0.4 * score if weighted else None
+    found = curves.qini_coefficient(y, treated, y * (2 * treated - 1), propensity=chance)
+    assert (found.estimate, found.stderr) == pytest.approx((1, 0), abs=1e-9)
+
+
 def test_paired_error_matches_the_spread_of_differences():
     def difference(seed):
         y, treated, score = trial(seed=seed)

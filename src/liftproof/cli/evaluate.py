@@ -21,7 +21,7 @@ def run(
     cost: list[str] | None = None,
     budget: float | None = None,
     lower_is_better: bool = False,
-    propensity: str | None = None,
+    propensity: list[str] | None = None,
     cluster: str | None = None,
     alpha: float = 0.05,
     seed: int = 0,
@@ -52,7 +52,7 @@ def run(
     lower_is_better
         The treatment should lower the outcome.
     propensity
-        The column of each row's chance of treatment, if it varied.
+        The column of the chance of treatment, if it varied. For several arms, repeat "ARM=a".
     cluster
         The column of the groups that were randomized together.
     alpha
@@ -79,7 +79,7 @@ def run(
         cost=by_arm("cost", cost),
         budget=budget,
         lower_is_better=lower_is_better,
-        propensity=propensity,
+        propensity=by_arm("propensity", propensity, str),
         cluster=cluster,
         alpha=alpha,
         seed=seed,

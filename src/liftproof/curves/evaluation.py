@@ -134,7 +134,7 @@ def evaluate(
     cost: Price | Mapping[Any, Price] | None = None,
     budget: float | None = None,
     lower_is_better: bool = False,
-    propensity: str | None = None,
+    propensity: str | Mapping[Any, str] | None = None,
     cluster: str | None = None,
     alpha: float = 0.05,
     seed: int = 0,
@@ -142,7 +142,8 @@ def evaluate(
     """Compare score columns on an experiment. A higher score means treat sooner.
 
     `score` names columns for every arm, or maps arms to their own columns, one per model. With a
-    `cost` (a number, a column, or either per arm), scores are taken as predicted gains.
+    `cost` (a number, a column, or either per arm), scores are taken as predicted gains. With
+    several treatments, `propensity` maps each to its column.
     """
     numeric = [outcome, *_columns_in(score), *_columns_in(cost), *_columns_in(propensity)]
     if outcome in numeric[1:] or treatment in numeric:
@@ -153,13 +154,11 @@ def evaluate(
     for name in numeric:
         finite(table[name].values, f"Column {name!r}")
     arms = arm_codes(table[treatment], control)
-    if propensity is not None and len(arms.labels) > 2:
-        raise InputError("A propensity column gives the chance of one arm. Keep two arms' rows.")
     trial = _Trial(
         table,
         arms,
         table[outcome].values * (-1 if lower_is_better else 1),
-        None if propensity is None else table[propensity].values,
+        None if propensity is None else _chances(table, propensity, arms),
         None if cluster is None else cluster_codes(table[cluster], len(table)),
     )
     columns = {arm: _columns_in(names) for arm, names in _by_arm(score, arms).items()}
@@ -191,7 +190,7 @@ class _Trial:
     table: Table
     arms: Arms
     y: np.ndarray
-    propensity: np.ndarray | None
+    chances: np.ndarray | None
     clusters: np.ndarray | None
 
     def compare(self, arm: str, names: Sequence[str], k: float, alpha: float) -> Comparison:
@@ -205,14 +204,17 @@ class _Trial:
         rows = np.flatnonzero((codes == 0) | (codes == self.arms.labels.index(arm)))
         clusters = None if self.clusters is None else cluster_codes(self.clusters[rows], len(rows))
         scores = {name: self.table[name].values[rows] for name in names}
-        design = {"propensity": self.propensity, "clusters": clusters}
-        comparison = compare(self.y[rows], codes[rows] > 0, scores, k, alpha=alpha, **design)
+        treated, chance = codes[rows] > 0, None
+        if self.chances is not None:
+            own = self.chances[rows, self.arms.labels.index(arm)]
+            chance = own / (own + self.chances[rows, 0])
+        design = {"propensity": chance, "clusters": clusters}
+        comparison = compare(self.y[rows], treated, scores, k, alpha=alpha, **design)
+        surprise = treated - (treated.mean() if chance is None else chance)
         for name, ranking in zip(scores, comparison._rankings, strict=True):
             # The middle of each run of ties stands for its rows' rank.
             lengths = np.diff(ranking.ends, prepend=0)
             rank = ranking.unranked(np.repeat(ranking.ends - lengths / 2, lengths))
-            treated = codes[rows] > 0
-            surprise = treated - (treated.mean() if self.propensity is None else self.propensity)
             terms = surprise * (rank - rank.mean())
             if abs(terms.sum()) > _IMBALANCE_Z * np.linalg.norm(by_cluster(terms, clusters)) > 0:
                 raise InputError(
@@ -248,8 +250,11 @@ class _Trial:
         options: dict[str, Any] = {"arms": list(columns), "random_state": seed}
         options["clusters"] = None if self.clusters is None else self.clusters[order]
 
+        # One row of prices for all spares the resampling a column per arm.
+        cost = cost.take(order, axis=0) if np.ptp(cost, axis=0).any() else cost[:1]
+
         def curve(effect: np.ndarray, use_covariates: bool) -> "BudgetCurve":
-            return budget_curve(effect, cost[order], scores, _REPLICATES, use_covariates, **options)
+            return budget_curve(effect, cost, scores, _REPLICATES, use_covariates, **options)
 
         curves = {name: curve(effect[order], True) for name, effect in effects.items()}
         # The baseline goes by the measured average effects, so no model's bias can weaken it.
@@ -271,11 +276,23 @@ class _Trial:
 
     def _scores(self) -> np.ndarray:
         """Inverse-propensity scores around the arms' means, so that these add no noise."""
-        codes, chances = self.arms.codes, propensities(self.propensity, self.arms)
+        codes, chances = self.arms.codes, propensities(self.chances, self.arms)
         weights = 1 / chances[np.arange(len(codes)), codes]
         means = np.bincount(codes, weights * self.y) / np.bincount(codes, weights)
         rewards = arm_rewards(self.y, codes, chances, np.broadcast_to(means, chances.shape))
         return against_control(rewards).reshape(len(codes), -1)
+
+
+def _chances(table: Table, propensity: str | Mapping[Any, str], arms: Arms) -> np.ndarray:
+    """Each row's chance of each arm. The control has what the treatments leave."""
+    treatments, names = arms.labels[1:], _by_arm(propensity, arms)
+    if len(names) < len(treatments) or (isinstance(propensity, str) and len(treatments) > 1):
+        raise InputError(
+            f"Each of the arms {listing(treatments)} needs its own chance. Name the arm with its "
+            f"column, as in --propensity '{treatments[0]}=COLUMN'."
+        )
+    given = np.column_stack([table[names[arm]].values for arm in treatments])
+    return propensities(np.column_stack([1 - given.sum(axis=1), given]), arms)
 
 
 def _columns_in(option: Any) -> list[str]:

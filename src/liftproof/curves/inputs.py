@@ -9,7 +9,7 @@ from liftproof.errors import InputError
 from liftproof.scores import finite, per_row
 from liftproof.table import group_codes, read_table
 
-BLOCK_ROWS = 2**13  # Arrays of this length stay in the processor's cache.
+BLOCK_ROWS = 2**13  # Arrays of this length stay in the cache, and their counts fit in 16 bits.
 
 
 def vector(values: Any, name: str) -> np.ndarray:

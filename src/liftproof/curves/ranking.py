@@ -5,7 +5,7 @@ row's influence, and so a standard error that needs no resampling and ignores th
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral, Real
@@ -20,6 +20,9 @@ from liftproof.scores import arm_codes, per_row, propensities
 
 Kind = Literal["gain", "qini", "lift"]
 ROWS, TREATED, CONTROL, TREATED_SUM, CONTROL_SUM = range(5)
+# What each cell adds to the last four sums: as a matrix, and as four counters in one integer.
+CELL_TERMS = np.array([[0, 1, 0, 0], [0, 1, 0, 1], [1, 0, 0, 0], [1, 0, 1, 0]], np.uint16)
+_COUNTERS = CELL_TERMS.view(np.int64).ravel()
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +65,28 @@ class Experiment:
     @cached_property
     def is_binary(self) -> bool:
         return bool(((self.y == 0) | (self.y == 1)).all())
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        """For an outcome of 0 and 1: that outcome, plus 2 if the row was treated."""
+        return self.treated.view(np.uint8) * np.uint8(2) + (self.y == 1)
+
+    def running_sums(self, order: np.ndarray) -> Iterator[np.ndarray]:
+        """The five sums after each row of `order`, in blocks that stay in the cache."""
+        carried = np.zeros((4, 1))
+        for start in range(0, len(order), BLOCK_ROWS):
+            rows = order[start : start + BLOCK_ROWS]
+            if self.weight is None and self.is_binary:
+                counts = _COUNTERS.take(self.cells.take(rows)).cumsum()
+                sums = np.empty((5, len(rows)))
+                sums[1:] = counts.view(np.uint16).reshape(-1, 4).T
+            else:
+                sums = self.terms(rows)
+                np.cumsum(sums[1:], axis=1, out=sums[1:])
+            sums[ROWS] = np.arange(start + 1.0, start + 1 + len(rows))
+            sums[1:] += carried
+            carried = sums[1:, -1:]
+            yield sums
 
     def terms(self, rows: np.ndarray) -> np.ndarray:
         """What each of `rows` adds to each of the five sums."""
@@ -108,20 +133,32 @@ class Ranking:
     @cached_property
     def sums(self) -> np.ndarray:
         """The five sums at each knot: at 0 rows and at the end of each run."""
-        sums = np.zeros((5, len(self.order) + 1))
-        np.cumsum(self.terms, axis=1, out=sums[:, 1:])
-        return sums if len(self.ends) == len(self.order) else sums[:, np.append(0, self.ends)]
+        return np.concatenate([np.zeros((5, 1)), *self._blocks_of_knots()], axis=1)
 
-    def shares(self, start: float, stop: float) -> tuple[slice, np.ndarray]:
+    def _blocks_of_knots(self) -> Iterator[np.ndarray]:
+        for j, sums in enumerate(self.experiment.running_sums(self.order)):
+            start = j * BLOCK_ROWS
+            first, last = self.ends.searchsorted((start, start + BLOCK_ROWS), "right")
+            if last - first == sums.shape[1]:
+                yield sums
+            elif last > first:
+                yield sums.take(self.ends[first:last] - start - 1, axis=1)
+
+    def values(self, kind: Kind) -> np.ndarray:
+        """The curve at each knot. Block by block, the sums of all knots are never held at once."""
+        return np.concatenate([[0], *(curve_value(sums, kind) for sums in self._blocks_of_knots())])
+
+    def shares(self, start: int, stop: int) -> tuple[slice, np.ndarray]:
         """The rows between two ranks and how much each counts. A run that is cut is shared out."""
-        knots = self.sums[ROWS]
-        first = np.searchsorted(knots, start, "right") - 1
-        edges = knots[first : np.searchsorted(knots, stop) + 1]
-        lengths = np.diff(edges)
-        shares = np.diff(edges.clip(start, stop)) / lengths
-        return slice(int(edges[0]), int(edges[-1])), np.repeat(shares, lengths.astype(np.intp))
+        outer = int(self.ends.searchsorted(start, "right")), int(self.ends.searchsorted(stop))
+        runs = [(int(self.ends[run - 1]) if run else 0, int(self.ends[run])) for run in outer]
+        first, last = runs[0][0], runs[1][1]
+        shares = np.ones(last - first)
+        for low, high in runs:
+            shares[low - first : high - first] = (min(high, stop) - max(low, start)) / (high - low)
+        return slice(first, last), shares
 
-    def sums_between(self, start: float, stop: float) -> np.ndarray:
+    def sums_between(self, start: int, stop: int) -> np.ndarray:
         rows, shares = self.shares(start, stop)
         return self.terms[:, rows] @ shares
 
@@ -145,32 +182,19 @@ class Ranking:
 
     def area(self, kind: Kind, over_random: bool) -> float:
         """The trapezoid area under the curve, or between it and the random line, over n squared."""
-        # Block by block, the sums of all knots never need to be held at once.
-        area, knot, value, carried = 0.0, 0.0, 0.0, np.zeros(5)
-        for start in range(0, len(self.order), BLOCK_ROWS):
-            sums = self.experiment.terms(self.order[start : start + BLOCK_ROWS])
-            sums[ROWS] = np.arange(start + 1, start + 1 + sums.shape[1])
-            sums[1:, 0] += carried[1:]
-            carried = np.append(0, np.cumsum(sums[1:], axis=1, out=sums[1:])[:, -1])
-            first, last = np.searchsorted(self.ends, [start, start + BLOCK_ROWS], "right")
-            if last - first < sums.shape[1]:
-                sums = sums[:, self.ends[first:last] - start - 1]
-            knots, values = np.append(knot, sums[ROWS]), np.append(value, curve_value(sums, kind))
-            area += np.diff(knots) @ (values[1:] + values[:-1]) / 2
+        area, knot, value = 0.0, 0.0, 0.0
+        for sums in self._blocks_of_knots():
+            knots, values = sums[ROWS], curve_value(sums, kind)
+            area += (knots[0] - knot) * (values[0] + value) / 2
+            area += (knots[1:] - knots[:-1]) @ (values[1:] + values[:-1]) / 2
             knot, value = knots[-1], values[-1]
         return float((area - over_random * knot * value / 2) / knot**2)
 
     def area_influence(self, kind: Kind, over_random: bool) -> np.ndarray:
-        knots, values = self.sums[ROWS], curve_value(self.sums, kind)
-        rows = knots[-1]
-        slope = curve_slope(self.sums, kind) * _trapezoid_weights(knots, over_random)
-        # The knots move too: each widens the trapezoid before it and narrows the one after.
-        slope[ROWS, 1:-1] += (values[:-2] - values[2:]) / 2
-        slope[ROWS, -1] += (values[-2] + (0 if over_random else values[-1])) / 2
-        onward = np.cumsum(slope[:, :0:-1], axis=1)[:, ::-1]
+        slope = area_slope(self.sums, kind, over_random)
         if len(self.ends) < len(self.order):
-            onward = np.repeat(onward, np.diff(self.ends, prepend=0), axis=1)
-        return self.unranked(np.einsum("ij,ij->j", onward, self.terms) / rows**2)
+            slope = np.repeat(slope, np.diff(self.ends, prepend=0), axis=1)
+        return self.unranked(np.einsum("ij,ij->j", slope, self.terms))
 
     def unranked(self, ranked: np.ndarray) -> np.ndarray:
         values = np.empty(len(ranked))
@@ -207,6 +231,20 @@ def curve_slope(sums: np.ndarray, kind: Kind) -> np.ndarray:
 def area_under(sums: np.ndarray, kind: Kind, over_random: bool) -> float:
     knots = sums[ROWS]
     return float(curve_value(sums, kind) @ _trapezoid_weights(knots, over_random) / knots[-1] ** 2)
+
+
+def area_slope(sums: np.ndarray, kind: Kind, over_random: bool) -> np.ndarray:
+    """The derivative of `area_under` in what each run of ties adds to the five sums."""
+    knots, values = sums[ROWS], curve_value(sums, kind)
+    slope = curve_slope(sums, kind)
+    slope *= _trapezoid_weights(knots, over_random)
+    # The knots move too: each widens the trapezoid before it and narrows the one after.
+    slope[ROWS, 1:-1] += (values[:-2] - values[2:]) / 2
+    slope[ROWS, -1] += (values[-2] + (0 if over_random else values[-1])) / 2
+    backwards = slope[:, :0:-1]
+    np.cumsum(backwards, axis=1, out=backwards)
+    slope /= knots[-1] ** 2
+    return slope[:, 1:]
 
 
 def _trapezoid_weights(knots: np.ndarray, over_random: bool) -> np.ndarray:

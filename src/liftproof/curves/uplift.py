@@ -12,20 +12,24 @@ import numpy as np
 
 from liftproof.charts import Chart, Charted, Series
 from liftproof.curves.drawing import banded
+from liftproof.curves.inputs import descending
 from liftproof.curves.paired import PairedEstimate
 from liftproof.curves.ranking import (
+    CELL_TERMS,
     CONTROL,
     ROWS,
     TREATED,
     Experiment,
     Kind,
     Ranking,
+    area_slope,
     area_under,
     curve_slope,
     curve_value,
 )
 from liftproof.errors import InputError
 from liftproof.estimate import Estimate
+from liftproof.scores import per_row
 from liftproof.stored import plain
 from liftproof.wording import number
 
@@ -73,7 +77,7 @@ class UpliftCurve(Charted):
 
     @cached_property
     def value(self) -> np.ndarray:
-        return curve_value(self._ranking.sums, self.kind)
+        return self._ranking.values(self.kind)
 
     def at(self, k: float) -> PairedEstimate:
         """The total for the top `k`, a share or a head count."""
@@ -192,12 +196,14 @@ def uplift_at_k(
 
     With `by_group`, the top `k` is taken within each arm.
     """
-    curve = gain_curve(y, treatment, score, **design)
+    data = Experiment.of(y, treatment, **design)
+    score = per_row(score, "score", len(data.y))
     if not by_group:
-        return curve.uplift_at(k)
-    if curve._ranking.experiment.weight is not None:
+        return _top_lift(data, score, k, None)
+    if data.weight is not None:
         raise InputError("by_group needs one chance of treatment for all rows. Leave it out.")
-    return _top_of_arm(curve._ranking, True, k) - _top_of_arm(curve._ranking, False, k) * -1
+    treated, control = (_top_lift(data, score, k, arm) for arm in (data.treated, ~data.treated))
+    return treated - control * -1
 
 
 def uplift_max(y: Any, treatment: Any, score: Any, **design: Any) -> Maximum:
@@ -207,25 +213,38 @@ def uplift_max(y: Any, treatment: Any, score: Any, **design: Any) -> Maximum:
 
 def _head_with_both_arms(ranking: Ranking, k: float) -> int:
     count = ranking.experiment.head_count(k, len(ranking.order))
-    knot = np.searchsorted(ranking.sums[ROWS], count)
-    for arm, name in ((TREATED, "treated"), (CONTROL, "control")):
-        if ranking.sums[arm, knot] == 0:
-            raise InputError(f"The top {count:,} rows hold no {name} row. Give a larger k.")
+    _check_both_arms(ranking.sums[:, np.searchsorted(ranking.sums[ROWS], count)], count)
     return count
 
 
-def _top_of_arm(ranking: Ranking, treated: bool, k: float) -> PairedEstimate:
-    """The mean of the top of one arm, negated for the control."""
-    data = ranking.experiment
-    inside = data.treated[ranking.order] == treated
-    ends = np.unique(np.append(0, np.cumsum(inside)[ranking.ends - 1]))[1:]
-    arm = Ranking(data, ranking.order[inside], ends)
-    count = data.head_count(k, len(arm.order))
-    sums = arm.sums_between(0, count)
+def _check_both_arms(sums: np.ndarray, count: int) -> None:
+    for arm, name in ((TREATED, "treated"), (CONTROL, "control")):
+        if sums[arm] == 0:
+            raise InputError(f"The top {count:,} rows hold no {name} row. Give a larger k.")
+
+
+def _top_lift(
+    data: Experiment, score: np.ndarray, k: float, arm: np.ndarray | None
+) -> PairedEstimate:
+    """The lift in the top of all rows, or of one `arm`'s. Only its error needs them sorted."""
+    rows = np.arange(len(score)) if arm is None else arm.nonzero()[0]
+    own = score.take(rows)
+    count = data.head_count(k, len(own))
+    edge = np.partition(own, -count)[-count]
+    top = (own >= edge).nonzero()[0]
+    shares = np.ones(len(top))
+    if len(top) > count:
+        tied = own.take(top) == edge
+        shares[tied] -= (len(top) - count) / np.count_nonzero(tied)
+    sums = data.terms(rows.take(top)) @ shares
+    if arm is None:
+        _check_both_arms(sums, count)
 
     def influence() -> np.ndarray:
-        within, values = arm.top_influence(count, curve_slope(sums, "lift")), np.zeros(len(data.y))
-        values[arm.order] = within - within.mean()
+        order, ends = descending(own)
+        ranking, values = Ranking(data, rows[order], ends), np.zeros(len(score))
+        within = ranking.top_influence(count, curve_slope(sums, "lift"))
+        values[ranking.order] = within - within.mean()
         return values
 
     return data.estimate(float(curve_value(sums, "lift")), influence)
@@ -234,7 +253,7 @@ def _top_of_arm(ranking: Ranking, treated: bool, k: float) -> PairedEstimate:
 def _hindsight_area(ranking: Ranking, kind: Kind) -> PairedEstimate:
     """The hindsight score depends only on arm and outcome, so four sums give its whole curve."""
     data = ranking.experiment
-    cell = data.treated.view(np.uint8) * np.uint8(2) + (data.y == 1)
+    cell = data.cells
     rows = np.array([np.count_nonzero(cell == code) for code in range(4)], float)
     weight = rows if data.weight is None else np.bincount(cell, data.weight, 4)
     treated, y = np.array([0, 0, 1, 1]), np.array([0, 1, 0, 1])
@@ -242,11 +261,16 @@ def _hindsight_area(ranking: Ranking, kind: Kind) -> PairedEstimate:
         score = y * (2 * treated - 1)
     else:
         score = 2 * (y == treated) + (y if rows[1] > rows[2] else treated)
-    terms = np.array([treated, 1 - treated, treated * y, (1 - treated) * y]) * weight
+    terms = CELL_TERMS.T * weight
     cuts = np.append(np.inf, np.unique(score)[::-1])
     sums = np.vstack([rows, terms]) @ (score[:, None] >= cuts)
-    area = area_under(sums, kind, over_random=True)
-    return data.estimate(area, lambda: data.ranked_by(score[cell]).area_influence(kind, True))
+
+    def influence() -> np.ndarray:
+        slope = area_slope(sums, kind, over_random=True)[:, np.searchsorted(-cuts[1:], -score)]
+        weighted = (slope[1:] * CELL_TERMS.T).sum(axis=0).take(cell)
+        return slope[ROWS].take(cell) + weighted * (1 if data.weight is None else data.weight)
+
+    return data.estimate(area_under(sums, kind, over_random=True), influence)
 
 
 def _no_harm_area(ranking: Ranking) -> PairedEstimate:
