@@ -1,24 +1,27 @@
-"""Error against the true effect, beside grf and EconML on the same data.
+"""Error against the true effect, and the reward of policy trees, beside peers on the same data.
 
-Usage: effect_accuracy.py forest|learners [DRAWS]
+Usage: effect_accuracy.py forest|learners|policy [DRAWS [ROWS]]
 """
 
 import sys
+import time
 
 import numpy as np
-from bench_effects import econml_learner, our_learner
+from bench_curves import POLICIES, greedy_tree, policy_inputs, policytree
+from bench_effects import MATCHED, NEW_ROWS, boosted_trees, installed_peers, lightgbm, our_learner
 from grf_peer import RSCRIPT, run_grf
 
-from liftproof import effects
+from liftproof import curves, effects
 from liftproof.datasets import FOREST_DESIGNS, forest_design
 from liftproof.wording import text_table
 
 TREES = 500
+LIGHTGBM = (15, 0.3, 3), (30, 0.3, 2), (30, 0.2, 3), (60, 0.3, 3), (120, 0.2, 4)
 
 
-def draws(design, count):
+def draws(design, count, rows=4_000, new_rows=2_000):
     for seed in range(count):
-        yield forest_design(design, 4_000, seed), forest_design(design, 2_000, 1_000 + seed)
+        yield forest_design(design, rows, seed), forest_design(design, new_rows, 1_000 + seed)
 
 
 def rmse(estimate, new):
@@ -35,14 +38,39 @@ def forest_figures(design, data, new):
     return [rmse(effect, new) for effect, _ in both] + coverage
 
 
-def learner_figures(name, data, new):
-    default = getattr(effects, f"{name}Learner")().fit(data.X, data.y, data.treatment)
-    found = (
-        our_learner(name, data, new.X),
-        econml_learner(name, data, new.X),
-        default.predict(new.X),
-    )
-    return [rmse(estimate, new) for estimate in found]
+def learner_figures(name, fit, model, pairs):
+    """The mean error, and the CPU seconds for each data set."""
+    fit(name, model, forest_design("A", 200), pairs[0][1].X[:5])
+    start = time.process_time()
+    errors = [rmse(fit(name, model, data, new.X), new) for data, new in pairs]
+    return np.mean(errors), (time.process_time() - start) / len(pairs)
+
+
+def compare_learners(name, pairs):
+    models = {"scikit-learn": boosted_trees()} | {s: lightgbm(*s) for s in LIGHTGBM}
+    found = {("liftproof", "default"): learner_figures(name, our_learner, None, pairs)}
+    found["liftproof", "scikit-learn"] = learner_figures(name, our_learner, boosted_trees(), pairs)
+    peers = {
+        (who, label): learner_figures(name, fit, model, pairs)
+        for who, fit in installed_peers().items()
+        for label, model in models.items()
+    }
+    best = min((error for error, _ in peers.values()), default=0)
+    enough = 1.1 * max(found["liftproof", "default"][0], best)
+    matched = min(peers, key=lambda k: (max(peers[k][0], enough), peers[k][1]), default=None)
+    rows = [
+        (*map(str, key), f"{error:.3f}", f"{seconds:.3f}", "matched" * (key == matched))
+        for key, (error, seconds) in (found | peers).items()
+    ]
+    print(text_table((f"{name}-learner", "model", "RMSE", "seconds", ""), rows, left=2), flush=True)
+
+
+def policy_figures(kind):
+    """The mean training reward of each package's tree."""
+    X, rewards = policy_inputs(kind, 10_000)
+    trees = (tree.fit(X, rewards) for tree in (curves.PolicyTree(2), greedy_tree()))
+    earned = [rewards[np.arange(len(X)), tree.predict(X)].mean() for tree in trees]
+    return [kind, *(f"{v:.4f}" for v in (*earned, (policytree(X, rewards) or [np.nan])[-1]))]
 
 
 def show(header, results):
@@ -54,10 +82,13 @@ def show(header, results):
 if __name__ == "__main__":
     count = int(sys.argv[2]) if sys.argv[2:] else 10
     if sys.argv[1:2] == ["learners"]:
-        pairs = [pair for design in "ABCDE" for pair in draws(design, count)]
-        names = ("S", "T", "X", "DR", "R")
-        results = {name: [learner_figures(name, *pair) for pair in pairs] for name in names}
-        show(("learner", "RMSE", "EconML", "our default model"), results)
+        rows = int(sys.argv[3]) if sys.argv[3:] else 4_000
+        pairs = [pair for design in "ABCDE" for pair in draws(design, count, rows, NEW_ROWS)]
+        for name in MATCHED:
+            compare_learners(name, pairs)
+    elif sys.argv[1:2] == ["policy"]:
+        header = "rewards", "liftproof", "EconML", "policytree"
+        print(text_table(header, list(map(policy_figures, POLICIES))))
     elif RSCRIPT:
         results = {
             d: [forest_figures(d, *pair) for pair in draws(d, count)] for d in FOREST_DESIGNS

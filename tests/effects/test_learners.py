@@ -96,6 +96,12 @@ def test_reruns_and_threads_agree(learner):
         np.testing.assert_array_equal(one.predict(data.X), three.predict(data.X))
 
 
+@pytest.mark.parametrize("rows", [4_000, 25_000])
+def test_the_s_learner_finds_effects_that_vary_where_the_mean_outcome_does_not(rows):
+    data = forest_design("A", rows)
+    assert rmse(SLearner().fit(data.X, data.y, data.treatment).predict(data.X), data.effect) < 0.35
+
+
 def test_learners_fit_into_pipelines():
     data = forest_design("C", 500)
     pipeline = make_pipeline(StandardScaler(), TLearner(LinearRegression()))

@@ -1,11 +1,13 @@
 """The default base model: a ridge regression, then boosted trees on what it leaves."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
 
+from liftproof.compiled import kernel
 from liftproof.effects.experiment import (
     TableEstimator,
     check_share,
@@ -16,12 +18,13 @@ from liftproof.effects.experiment import (
 from liftproof.errors import check_whole
 from liftproof.scores import per_row
 from liftproof.table import Feature
-from liftproof.trees.binning import Binner
+from liftproof.trees.binning import MAX_BINS, Binner
 from liftproof.trees.flat import Ensemble
 from liftproof.trees.least_squares import boosting_rounds
 
 HELD_OUT_SHARE, MOST_HELD_OUT = 0.2, 10_000
-ROUND, PATIENCE = 5, 2  # Trees between looks at the held-out error, and looks without progress.
+ROUND = 5  # Trees between looks at the held-out error.
+PATIENCE = 0.3  # Boosting stops after this, over the learning rate, in looks without progress.
 MOST_LINEAR_COLUMNS = 500
 
 
@@ -35,15 +38,29 @@ class Linear:
     centre: np.ndarray
     slopes: np.ndarray
 
-    def inputs(self, X: np.ndarray) -> np.ndarray:
-        Z = X.take(self.columns, axis=1)
-        np.minimum(np.maximum(Z, self.low, out=Z), self.high, out=Z)
-        Z -= self.centre
-        Z[np.isnan(Z)] = 0
+    def inputs(self, X: np.ndarray, spare: int = 0) -> np.ndarray:
+        """The values that the slopes multiply, and after them `spare` unset columns."""
+        Z = np.empty((len(X), len(self.columns) + spare))
+        _hold(X, self.columns, self.low, self.high, self.centre, Z)
         return Z
 
     def predict(self, X: np.ndarray) -> np.ndarray:
         return np.einsum("ij,j->i", self.inputs(X), self.slopes)
+
+
+@kernel
+def _hold(
+    X: np.ndarray,
+    columns: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    centre: np.ndarray,
+    Z: np.ndarray,
+) -> None:
+    for i in range(len(X)):
+        for j in range(len(columns)):
+            x = X[i, np.uint64(columns[j])]
+            Z[i, j] = 0.0 if np.isnan(x) else min(max(x, low[j]), high[j]) - centre[j]
 
 
 def _fit_linear(
@@ -57,11 +74,11 @@ def _fit_linear(
     low, high = np.array([c[0] for c in cuts]) - reach, np.array([c[-1] for c in cuts]) + reach
     centre = np.array([c[len(c) // 2] for c in cuts])
     line = Linear(columns, low, high, centre, np.zeros(len(columns)))
-    Z, share = line.inputs(X), weights / weights.sum()
-    both = np.column_stack([Z, y])
-    both -= np.einsum("i,ij->j", share, both)
-    both *= np.sqrt(share)[:, None]
-    covariance = both.T @ both
+    both, share = line.inputs(X, spare=1), weights / weights.sum()
+    both[:, -1] = y
+    centred = both - np.einsum("i,ij->j", share, both)
+    centred *= np.sqrt(share)[:, None] if np.ptp(share) else np.sqrt(share[0])
+    covariance = centred.T @ centred
     scale = np.sqrt(covariance.diagonal())
     if np.isfinite(scale).all() and scale[-1] > 0:
         scale[scale == 0] = 1
@@ -69,7 +86,7 @@ def _fit_linear(
         line.slopes[:] = (
             _shrunken_slopes(correlation, 1 / (share**2).sum()) * scale[-1] / scale[:-1]
         )
-    return line, np.einsum("ij,j->i", Z, line.slopes)
+    return line, np.einsum("ij,j->i", both[:, :-1], line.slopes)
 
 
 def _shrunken_slopes(correlation: np.ndarray, n: float) -> np.ndarray:
@@ -104,12 +121,14 @@ class BoostedRegressor(RegressorMixin, TableEstimator):
         learning_rate: float = 0.15,
         max_depth: int = 3,
         min_samples_leaf: int = 20,
+        max_bins: int = MAX_BINS,
         random_state: Any = 0,
     ) -> None:
         self.n_estimators = n_estimators
         self.learning_rate = learning_rate
         self.max_depth = max_depth
         self.min_samples_leaf = min_samples_leaf
+        self.max_bins = max_bins
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "BoostedRegressor":
@@ -136,7 +155,9 @@ class BoostedRegressor(RegressorMixin, TableEstimator):
             check_whole(name, getattr(self, name), 1)
         check_share("learning_rate", self.learning_rate, 1e-6, 1)
         weights = np.ones(len(y)) if weights is None else weights
-        binner = Binner.fit(X, features, _bins_for(features, len(y)))
+        bins = min(check_whole("max_bins", self.max_bins, 2, MAX_BINS), max(32, len(y) // 100))
+        levels = max(len(feature.levels) for feature in features)
+        binner = Binner.fit(X, features, min(MAX_BINS, max(bins, levels + 1)))
         line, fitted = _fit_linear(binner, X, y, weights)
         share = min(HELD_OUT_SHARE, MOST_HELD_OUT / len(y))
         held = (generator(self.random_state).random(units.max() + 1) < share)[units]
@@ -150,21 +171,18 @@ class BoostedRegressor(RegressorMixin, TableEstimator):
         size = min(ROUND, self.n_estimators)
         settings = size, self.max_depth, self.learning_rate, self.min_samples_leaf, True
         rounds = boosting_rounds(binner, binner.transform(X, 1), y, weights, ~held, *settings)
-        mean, X_held, weights_held = np.average(y, weights=weights), X[held], weights[held]
+        mean, rows = np.average(y, weights=weights), np.flatnonzero(held)
+        X_held, weights_held, residual = X.take(rows, axis=0), weights[rows], y[rows]
 
         def error(residual: np.ndarray) -> float:
             return float((weights_held * residual**2).sum())
 
         grown: list[Ensemble] = []
-        best, kept, residual = error(y[held] - mean), 0, y[held]
-        while len(grown) < min(self.n_estimators // size, kept + PATIENCE):
+        patience = math.ceil(PATIENCE / self.learning_rate)
+        best, kept = error(residual - mean), 0
+        while len(grown) < min(self.n_estimators // size, kept + patience):
             grown.append(next(rounds))
             residual = residual - grown[-1].margin(X_held, 1)
-            if error(residual) < 0.999 * best:
-                best, kept = error(residual), len(grown)
+            if (found := error(residual)) < 0.999 * best:
+                best, kept = found, len(grown)
         return Ensemble.of(grown[:kept], grown[0].base if kept else mean, binner.features)
-
-
-def _bins_for(features: tuple[Feature, ...], rows: int) -> int:
-    levels = max(len(feature.levels) for feature in features)
-    return min(255, max(32, rows // 100, levels + 1))

@@ -13,6 +13,7 @@ from liftproof.scores import Arms, arm_codes, per_row, propensities
 from liftproof.table import Feature, encode, group_codes, read_table
 
 MIN_ARM_ROWS = 5
+FEW_ROWS = 20_000  # Up to here, more folds and shorter steps make predictions more accurate.
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +59,7 @@ class Experiment:
         return len(self.arms.labels)
 
     def rows_of(self, *arms: int) -> np.ndarray:
-        return np.flatnonzero(np.isin(self.arms.codes, arms))
+        return np.flatnonzero(np.isin(np.arange(self.n_arms), arms).take(self.arms.codes))
 
 
 def read_features(X: Any) -> tuple[np.ndarray, tuple[Feature, ...]]:

@@ -10,6 +10,7 @@ from liftproof.effects.averaging import forest_effects
 from liftproof.effects.boosting import BoostedRegressor
 from liftproof.effects.crossfit import Fitter, assign_folds, chances_of_arms
 from liftproof.effects.experiment import (
+    FEW_ROWS,
     Experiment,
     TableEstimator,
     check_share,
@@ -29,7 +30,6 @@ from liftproof.trees.binning import Binner
 
 MAX_TREATMENTS = 20
 MAX_TERMS = 200
-FEW_ROWS = 20_000  # Up to here, two more folds make centering noticeably more accurate.
 
 
 class CausalForest(TableEstimator):

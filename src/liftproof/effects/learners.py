@@ -1,19 +1,21 @@
 """The S, T, X, DR and R learners: effects from any model of outcomes."""
 
+from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
 from liftproof.compiled import in_threads
+from liftproof.effects.boosting import BoostedRegressor
 from liftproof.effects.crossfit import Fitted, Fitter, assign_folds, chances_of_arms, is_classifier
-from liftproof.effects.experiment import Experiment, TableEstimator, generator
+from liftproof.effects.experiment import FEW_ROWS, Experiment, TableEstimator, generator
 from liftproof.progress import step
 from liftproof.scores import arm_rewards
 from liftproof.table import Feature
 
 
-class MetaLearner(TableEstimator):
+class MetaLearner(TableEstimator, ABC):
     """`model` predicts the outcome: a regressor, a classifier if y is 0/1, or None for ours."""
 
     def __init__(self, model: Any = None, *, random_state: Any = 0, n_jobs: int | None = None):
@@ -45,11 +47,17 @@ class MetaLearner(TableEstimator):
         effects = self._effects(self._encode(X))
         return effects[0] if len(effects) == 1 else np.column_stack(effects)
 
-    def _fit(self, data: Experiment, seed: int) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def _fit(self, data: Experiment, seed: int) -> None: ...
 
+    @abstractmethod
     def _effects(self, X: np.ndarray) -> list[np.ndarray]:
-        raise NotImplementedError
+        """Each treatment's effect on the coded rows."""
+
+    def _fitter(self, model: Any, data: Experiment, seed: int) -> Fitter:
+        if model is None and len(data.y) > FEW_ROWS:
+            model = BoostedRegressor(learning_rate=0.3, max_bins=63, random_state=seed)
+        return Fitter.of(model, data, seed, self.n_jobs)
 
 
 def _with_arm(X: np.ndarray, codes: np.ndarray | int, n_arms: int) -> np.ndarray:
@@ -68,29 +76,40 @@ def _under_each_arm(model: Fitted, X: np.ndarray, n_arms: int) -> list[np.ndarra
     return [model.predict(_with_arm(X, arm, n_arms)) for arm in range(n_arms)]
 
 
-def _fit_each_arm(fitter: Fitter) -> list[Fitted]:
+def _fit_each_arm(fitter: Fitter, target: np.ndarray) -> list[Fitted]:
     data = fitter.data
     return in_threads(
-        lambda k: fitter.fit(data.y, data.rows_of(k)), range(data.n_arms), fitter.n_jobs
+        lambda k: fitter.fit(target, data.rows_of(k)), range(data.n_arms), fitter.n_jobs
     )
 
 
 class SLearner(MetaLearner):
-    """One model of the outcome, with the arm among its features. It pulls effects towards 0."""
+    """One model of the outcome, with the arm among its features. It pulls effects towards 0.
+
+    Our own model fits the arm's average effect before any tree, which leaves a greedy tree no
+    reason to split on the arm. So it goes on within each arm, on what the pooled fit left.
+    """
 
     def _fit(self, data: Experiment, seed: int) -> None:
-        self.pooled_ = Fitter.of(self.model, _pooled(data), seed, self.n_jobs).fit(data.y)
+        pooled = _pooled(data)
+        self.pooled_ = self._fitter(self.model, pooled, seed).fit(data.y)
+        self.within_arms_: list[Fitted] = []
+        if self.model is None or isinstance(self.model, BoostedRegressor):
+            within = self._fitter(self.model, data, seed)
+            self.within_arms_ = _fit_each_arm(within, data.y - self.pooled_.predict(pooled.X))
 
     def _effects(self, X: np.ndarray) -> list[np.ndarray]:
-        control, *treated = _under_each_arm(self.pooled_, X, len(self.arms_) + 1)
-        return [outcome - control for outcome in treated]
+        outcomes = _under_each_arm(self.pooled_, X, len(self.arms_) + 1)
+        for arm, model in enumerate(self.within_arms_):
+            outcomes[arm] += model.predict(X)
+        return [outcome - outcomes[0] for outcome in outcomes[1:]]
 
 
 class TLearner(MetaLearner):
     """One model of the outcome in each arm. It is noisy where an arm is small."""
 
     def _fit(self, data: Experiment, seed: int) -> None:
-        self.outcomes_ = _fit_each_arm(Fitter.of(self.model, data, seed, self.n_jobs))
+        self.outcomes_ = _fit_each_arm(self._fitter(self.model, data, seed), data.y)
 
     def _effects(self, X: np.ndarray) -> list[np.ndarray]:
         control, *treated = (model.predict(X) for model in self.outcomes_)
@@ -100,7 +119,8 @@ class TLearner(MetaLearner):
 class TwoStageLearner(MetaLearner):
     """`effect_model` fits the second stage: by default `model`, unless that is a classifier.
 
-    `propensity_model` is used only when `fit` is given no propensity.
+    `propensity_model` is used only when `fit` is given no propensity. By default there are 3
+    folds, or 2 where rows are many.
     """
 
     def __init__(
@@ -109,7 +129,7 @@ class TwoStageLearner(MetaLearner):
         *,
         effect_model: Any = None,
         propensity_model: Any = None,
-        n_folds: int = 5,
+        n_folds: int | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
@@ -122,10 +142,13 @@ class TwoStageLearner(MetaLearner):
         model = self.effect_model
         if model is None and not is_classifier(self.model):
             model = self.model
-        return Fitter.of(model, data, seed, self.n_jobs)
+        return self._fitter(model, data, seed)
 
     def _folds_and_chances(self, data: Experiment, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        folds = assign_folds(data, self.n_folds, np.random.default_rng(seed))
+        usual = 3 if len(data.y) <= FEW_ROWS else 2
+        n_folds = usual if self.n_folds is None else self.n_folds
+        folds = assign_folds(data, n_folds, np.random.default_rng(seed))
+        # Long steps could overshoot towards a chance of 0, by which the outcome is divided.
         fitter = Fitter.of(self.propensity_model, data, seed, self.n_jobs)
         return folds, chances_of_arms(fitter, folds)
 
@@ -143,8 +166,8 @@ class XLearner(TwoStageLearner):
     """
 
     def _fit(self, data: Experiment, seed: int) -> None:
-        outcomes = _fit_each_arm(Fitter.of(self.model, data, seed, self.n_jobs))
-        second, controls = self._second_stage(data, seed), data.rows_of(0)
+        outcomes = _fit_each_arm(self._fitter(self.model, data, seed), data.y)
+        second = self._second_stage(data, seed)
 
         def impute(arm: int, other: int) -> Fitted:
             rows, effect = data.rows_of(arm), np.zeros(len(data.y))
@@ -153,11 +176,10 @@ class XLearner(TwoStageLearner):
 
         def share(arm: int) -> Fitted:
             if data.chances is None:
-                fitter = Fitter.of(self.propensity_model, data, seed, self.n_jobs)
-                rows = np.union1d(controls, data.rows_of(arm))
-                return fitter.fit(1.0 * (data.arms.codes == arm), rows)
+                fitter = self._fitter(self.propensity_model, data, seed)
+                return fitter.fit(1.0 * (data.arms.codes == arm), data.rows_of(0, arm))
             # Known chances cover training rows only, so a model carries them to new ones.
-            return Fitter.of(None, data, seed, 1).fit(_share_of_pair(data.chances, arm))
+            return self._fitter(None, data, seed).fit(_share_of_pair(data.chances, arm))
 
         treatments = range(1, data.n_arms)
         self.effects_ = in_threads(lambda arm: impute(arm, 0), treatments, second.n_jobs)
@@ -184,7 +206,7 @@ class DRLearner(TwoStageLearner):
         def under_each_arm(model: Fitted, X: np.ndarray) -> np.ndarray:
             return np.column_stack(_under_each_arm(model, X[:, : len(data.features)], data.n_arms))
 
-        first = Fitter.of(self.model, _pooled(data), seed, self.n_jobs)
+        first = self._fitter(self.model, _pooled(data), seed)
         expected = first.cross_fit(data.y, folds, under_each_arm)
         rewards = arm_rewards(data.y, data.arms.codes, chances, expected)
         second = self._second_stage(data, seed)
@@ -199,10 +221,7 @@ class RLearner(TwoStageLearner):
 
     def _fit(self, data: Experiment, seed: int) -> None:
         folds, chances = self._folds_and_chances(data, seed)
-        first, second = (
-            Fitter.of(self.model, data, seed, self.n_jobs),
-            self._second_stage(data, seed),
-        )
+        first, second = self._fitter(self.model, data, seed), self._second_stage(data, seed)
         self.effects_ = []
         for arm in range(1, data.n_arms):
             in_pair = np.isin(data.arms.codes, (0, arm))
