@@ -44,6 +44,12 @@ def test_the_command_loads_neither_scikit_learn_nor_sqlglot(path):
     subprocess.run(line, check=True, capture_output=True)
 
 
+def test_a_header_alone_is_refused(cli, tmp_path):
+    (tmp_path / "bare.csv").write_text("x,y\n")
+    done = cli("tree", tmp_path / "bare.csv", "--target", "y")
+    assert done.status == 2 and "bare.csv has no rows" in done.err
+
+
 def test_r_squared_is_scikit_learns(cli, data, path, tmp_path):
     done = cli("tree", path, "--target", "y", "--json", "--out", tmp_path / "tree.json")
     shown = float(json.loads(done.out)["facts"]["R squared on training rows"])

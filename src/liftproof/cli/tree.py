@@ -182,6 +182,8 @@ def _read(
         if fold_name(name) in map(fold_name, features):
             raise InputError(f"{name!r} is the {role}, so it cannot be a feature too.")
     table = read_table(file, [*features, *named.values()])
+    if not len(table):
+        raise InputError(f"{file} has no rows.")
     for name in named.values():
         if (gaps := np.isnan(table[name].values)).any():
             raise bad_cell(name, int(gaps.argmax()), None, "fill it in, or drop the row.")
