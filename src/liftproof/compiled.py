@@ -8,6 +8,7 @@ import numba
 from numba.core import event
 
 from liftproof.errors import InputError
+from liftproof.kernel_cache import cached
 from liftproof.progress import announce
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -17,7 +18,7 @@ R = TypeVar("R")
 
 def kernel(function: F) -> F:
     """Compile on first use, cache on disk and release the GIL, so that plain threads scale."""
-    return cast(F, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return cast(F, cached(numba.njit(nogil=True, error_model="numpy")(function)))
 
 
 def thread_count(n_jobs: int | None) -> int:

@@ -127,9 +127,9 @@ class Measures:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Measures":
-        return cls(
-            **with_tuples(stored) | {"adjustment": Adjustment.from_dict(stored["adjustment"])}
-        )
+        values = with_tuples(stored)
+        values["adjustment"] = Adjustment.from_dict(stored["adjustment"])
+        return cls(**values)
 
 
 def _pooled(variance: np.ndarray, units: np.ndarray) -> np.ndarray:

@@ -180,9 +180,10 @@ class Policy:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Policy":
-        prices = tuple(Price(**price) for price in stored["prices"])
-        tree = FlatTree.from_dict(stored["tree"])
-        policy = cls(**with_tuples(stored) | {"tree": tree, "prices": prices})
+        values = with_tuples(stored)
+        values["prices"] = tuple(Price(**price) for price in stored["prices"])
+        values["tree"] = FlatTree.from_dict(stored["tree"])
+        policy = cls(**values)
         if not set(policy.tree.value[policy.tree.leaves, 0]) <= set(range(len(policy.arms))):
             raise InputError("The policy is damaged: a leaf names no arm.")
         return policy

@@ -15,6 +15,7 @@ from numba.core import types
 from numba.extending import intrinsic, models, register_model
 
 import liftproof.compiled  # noqa: F401  (announces a first compilation)
+from liftproof.kernel_cache import cached
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -39,7 +40,7 @@ register_model(_GroupType)(lambda manager, kind: models.PrimitiveModel(manager, 
 
 def tight_kernel(function: F) -> F:
     """A kernel that allocates nothing, and so need not count references to its arrays."""
-    return cast(F, _njit(cache=True, **TIGHT)(function))
+    return cast(F, cached(_njit(**TIGHT)(function)))
 
 
 def helper(function: F) -> F:
