@@ -197,13 +197,24 @@ def _type_ids(cells: Cells, stored: str) -> TypedColumn:
         text = spellings.trimmed(text) if cells.any(spellings.is_padded(text)) else text
         absent = among(f"lower({text})", (*MISSING_LABELS, "na"))
         cells.refuse(f"{text} IS NULL OR {absent}", MISSING_ID)
-        text, notes = _whole_floats_as_integers(cells, text)
+        text, notes = _without_thousands(cells, text) or _whole_floats_as_integers(cells, text)
     if not cells.any(f"NOT {spellings.is_integer(text)}"):
         return TypedColumn(feature, f"({text})::BIGINT", notes)
     cells.refuse(f"coalesce({text}, '') = ''", MISSING_ID)
     [longest] = totals(cells.source.relation, [f"max(length({text}))"])
     check_label_limits(cells.name, 0, longest)
     return TypedColumn(feature, text, notes)
+
+
+def _without_thousands(cells: Cells, text: str) -> tuple[str, tuple[str, ...]] | None:
+    """Among 999 and 1.001, the id 1.000 is a thousand. As a float it would be the same as 1."""
+    grouped = rf"regexp_full_match({text}, '0|[1-9]\d?\d?([.,\p{{Zs}}]\d{{3}}){{0,5}}')"
+    if cells.any(f"NOT {grouped}") or not cells.any(f"length({text}) > 3"):
+        return None
+    if not cells.any(f"NOT ends_with({text}, '.000')"):
+        return None
+    note = f"Column {cells.name!r}: ids with thousands marks were read as integers."
+    return rf"regexp_replace({text}, '\D', '', 'g')", (note,)
 
 
 def _whole_floats_as_integers(cells: Cells, text: str) -> tuple[str, tuple[str, ...]]:
