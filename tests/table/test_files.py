@@ -172,7 +172,7 @@ def test_parquet_relations_and_frames_agree_with_the_text_file(save, clean, tmp_
     )
     frame.to_parquet(tmp_path / "one.parquet")
     frame.to_parquet(tmp_path / "by_arm", partition_cols=["arm"])
-    for data in (frame, tmp_path / "one.parquet", duckdb.connect().from_df(frame)):
+    for data in (frame, tmp_path / "one.parquet", duckdb.from_df(frame)):
         assert content(read_table(data, HEADER, kinds=KINDS)) == clean
     assert read_table(tmp_path / "by_arm", ["arm"]).features == (clean[1][0],)
 

@@ -104,7 +104,9 @@ from liftproof.table import read_table
 read_table("rows.csv")
 child = os.fork()
 assert len(read_table("rows.csv")) == 1
-assert not child or os.wait()[1] == 0
+if not child:
+    os._exit(0)  # As the workers of multiprocessing do.
+assert os.wait()[1] == 0
 assert not {"pandas", "pyarrow", "sqlglot", "narwhals", "charset_normalizer"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True, timeout=60)

@@ -46,7 +46,7 @@ FEATURES = (
         pl.DataFrame,
         pl.LazyFrame,
         pa.table,
-        lambda data: duckdb.connect().from_arrow(pa.table(data)),
+        lambda data: duckdb.from_arrow(pa.table(data)),
         lambda data: pl.DataFrame(data).to_dicts(),
         read_table,
     ],
@@ -93,7 +93,7 @@ def test_kinds(values, kind, expected):
     assert read_table({"x": values}, kinds={"x": kind})["x"].decoded().tolist() == expected
 
 
-@pytest.mark.parametrize("make", [dict, lambda data: duckdb.connect().from_arrow(pa.table(data))])
+@pytest.mark.parametrize("make", [dict, lambda data: duckdb.from_arrow(pa.table(data))])
 @pytest.mark.parametrize(
     ("values", "kind", "message"),
     [
