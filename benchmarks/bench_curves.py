@@ -45,9 +45,9 @@ if sys.argv[2:]:
     from maq import MAQ, get_ipw_scores
 
     scores, found = get_ipw_scores(y, w), []
-    for name, targeted in ("score", True), ("rival", True), ("score", False):
+    for effect, targeted in *((frame[name].to_numpy(), True) for name in names), (scores, False):
         curve = MAQ(1, target_with_covariates=targeted, n_bootstrap=200, n_threads=1)
-        found.append(curve.fit(frame[name].to_numpy(), float(sys.argv[3]), scores))
+        found.append(curve.fit(effect, float(sys.argv[3]), scores))
         print([curve.average_gain(spend) for spend in (0.1, 0.25, 0.5, 1)])
     print([found[a].difference_gain(found[b], 0.25) for a, b in ((0, 1), (0, 2), (1, 2))])
 """
