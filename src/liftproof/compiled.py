@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 
 from liftproof.errors import InputError
@@ -15,10 +16,26 @@ F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 R = TypeVar("R")
 
+TIGHT: Any = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_njit: Any = numba.njit
+
+# In a kernel, `int` keeps a number unsigned or a literal, and callees are compiled for each type.
+signed: Any = np.int64
+
 
 def kernel(function: F) -> F:
     """Compile on first use, cache on disk and release the GIL, so that plain threads scale."""
     return cast(F, cached(numba.njit(nogil=True, error_model="numpy")(function)))
+
+
+def tight_kernel(function: F) -> F:
+    """A kernel that allocates nothing, and so need not count references to its arrays."""
+    return cast(F, cached(_njit(**TIGHT)(function)))
+
+
+def helper(function: F) -> F:
+    """A `tight_kernel` that only other kernels call, which is quicker to compile."""
+    return cast(F, _njit(no_cpython_wrapper=True, **TIGHT)(function))
 
 
 def thread_count(n_jobs: int | None) -> int:

@@ -53,4 +53,5 @@ def _stamp(module: str) -> str:
 def _is_compiled(module: str) -> bool:
     if not module.startswith("liftproof."):
         return False
-    return any(type(v).__module__.startswith("numba.") for v in vars(sys.modules[module]).values())
+    names = vars(sys.modules[module])
+    return "numba" in names or any(type(v).__module__.startswith("numba.") for v in names.values())

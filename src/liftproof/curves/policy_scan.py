@@ -5,8 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import uint64
 
-from liftproof.curves.packs import PACK, larger, load, minus, plus, repeat, store, times
-from liftproof.trees.lanes import helper, signed, tight_kernel
+from liftproof.compiled import helper, signed, tight_kernel
+from liftproof.trees.lanes import larger, loading, minus, plus, repeating, store, times
+
+PACK = 8  # Columns that one register holds a number of.
+load, repeat = loading(PACK), repeating(PACK)
 
 
 class Packs(NamedTuple):

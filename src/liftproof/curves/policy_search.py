@@ -16,8 +16,16 @@ from itertools import combinations
 import numpy as np
 
 from liftproof.compiled import in_threads
-from liftproof.curves.packs import PACK
-from liftproof.curves.policy_scan import Node, Packs, Stops, add_rows, follow, sorted_by, sweep
+from liftproof.curves.policy_scan import (
+    PACK,
+    Node,
+    Packs,
+    Stops,
+    add_rows,
+    follow,
+    sorted_by,
+    sweep,
+)
 from liftproof.progress import step
 from liftproof.trees.binning import MISSING_BIN, Binner
 from liftproof.trees.histogram import empty_aligned

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint64
 
-from liftproof.compiled import in_threads, thread_count
+from liftproof.compiled import helper, in_threads, thread_count, tight_kernel
 from liftproof.effects.local_fit import LocalFit, fit_room, moment_lanes, solve
 from liftproof.effects.packed import Packed, descend
 from liftproof.errors import InputError
 from liftproof.progress import step
 from liftproof.trees.histogram import empty_aligned, is_member
-from liftproof.trees.lanes import GROUP, add_to, helper, load, tight_kernel
+from liftproof.trees.lanes import GROUP, add_to, load
 
 
 class Block(NamedTuple):

@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import uint64
 
+from liftproof.compiled import helper, signed
 from liftproof.effects.draws import below
 from liftproof.effects.local_fit import LocalFit, count_lane, solve
 from liftproof.trees.binning import MISSING_BIN
 from liftproof.trees.grower import Growth, chooser
 from liftproof.trees.histogram import fill_histogram, subtract_histogram
-from liftproof.trees.lanes import COUNT, GROUP, TARGET, helper, lane_of, load, plus, signed, zeros
+from liftproof.trees.lanes import COUNT, GROUP, TARGET, lane_of, load, plus, repeat
 from liftproof.trees.least_squares import squared_error_gains
 from liftproof.trees.scan import Candidates, adopt, best_candidate, charge_for_levels, scan
 
@@ -137,7 +138,7 @@ def _too_few(criterion: CausalSplit, rows: np.ndarray) -> bool:
 def _sum_moments(moments: np.ndarray, rows: np.ndarray, sums: np.ndarray) -> None:
     lanes = len(sums)
     for lane in range(0, lanes, GROUP):
-        total = zeros()
+        total = repeat(0)
         for row in rows:
             total = plus(total, load(moments, row * lanes + lane))
         for k in range(GROUP):

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import uint64
 
-from liftproof.trees.lanes import helper, signed
+from liftproof.compiled import helper, signed
 
 
 @helper

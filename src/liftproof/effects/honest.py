@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint64
 
-from liftproof.compiled import in_threads
+from liftproof.compiled import helper, in_threads, signed, tight_kernel
 from liftproof.effects.causal_split import COARSE_BINS, Bins, CausalSplit
 from liftproof.effects.draws import draw_to_front
 from liftproof.effects.local_fit import count_lane, fit_room
@@ -18,18 +18,7 @@ from liftproof.progress import step
 from liftproof.trees.binning import Binner
 from liftproof.trees.grower import MAX_WAITING, Growth, grow
 from liftproof.trees.histogram import NODE, empty_aligned
-from liftproof.trees.lanes import (
-    COUNT,
-    GROUP,
-    TARGET,
-    WEIGHT,
-    add_to,
-    helper,
-    lane_count,
-    load,
-    signed,
-    tight_kernel,
-)
+from liftproof.trees.lanes import COUNT, GROUP, TARGET, WEIGHT, add_to, lane_count, load
 from liftproof.trees.scan import candidate_room
 
 IMPORTANCE_DEPTH = 4

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from liftproof.trees.lanes import helper, lane_count
+from liftproof.compiled import helper
+from liftproof.trees.lanes import lane_count
 
 SINGULAR = 1e-5  # Moments are stored as float32, so a smaller relative pivot is rounding error.
 

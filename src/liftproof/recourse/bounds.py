@@ -9,6 +9,7 @@ prices. Sweeps lower that bound by evening out the prices, one axis at a time.
 import numpy as np
 from numpy import uint64
 
+from liftproof.compiled import helper
 from liftproof.recourse.boxes import (
     CONDITION,
     GROUP,
@@ -23,7 +24,6 @@ from liftproof.recourse.boxes import (
     Box,
     Live,
 )
-from liftproof.trees.lanes import helper
 
 
 @helper

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from liftproof.compiled import helper
 from liftproof.recourse.layout import Conditions, Trees
-from liftproof.trees.lanes import helper
 
 # Where an axis's live conditions, pieces, segments and groups begin, and the levels of its table.
 CONDITION, PIECE, SEGMENT, GROUP, LEVELS = range(5)

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from liftproof.compiled import helper, tight_kernel
 from liftproof.recourse.bounds import sweep
 from liftproof.recourse.boxes import CONDITION, HIGH, LOW, SEGMENT, Box, Live, find_live, trim
 from liftproof.recourse.layout import Conditions, Trees
 from liftproof.recourse.walks import Walk, polish, score_at, sigmoid
-from liftproof.trees.lanes import helper, tight_kernel
 
 # An open box's record: where its parent's live leaves and conditions are kept; the side of the
 # target that the parent aimed at; its price of cost; a lower bound on its cost; where to linearize.

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from liftproof.compiled import helper, tight_kernel
 from liftproof.errors import InputError
 from liftproof.recourse.limits import Limits
 from liftproof.recourse.subject import Subject
-from liftproof.trees.lanes import helper, tight_kernel
 
 
 class Entries(NamedTuple):

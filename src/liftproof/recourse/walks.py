@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from liftproof.compiled import helper, tight_kernel
 from liftproof.recourse.layout import AXIS, CUT, GAP, LEFT, RIGHT, TABLE, Conditions, Trees
-from liftproof.trees.lanes import helper, tight_kernel
 
 
 class Walk(NamedTuple):

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy import uint64
 
-from liftproof.compiled import in_threads, kernel
+from liftproof.compiled import helper, in_threads, kernel, tight_kernel
 from liftproof.errors import InputError
 from liftproof.stored import plain
 from liftproof.table.columns import Feature
-from liftproof.trees.lanes import count_below, helper, tight_kernel
+from liftproof.trees.lanes import count_below
 from liftproof.trees.rules import Split
 
 MISSING_BIN = 0

@@ -9,8 +9,9 @@ import math
 import numpy as np
 from numpy import uint64
 
+from liftproof.compiled import helper, signed, tight_kernel
 from liftproof.trees.binning import MISSING_BIN
-from liftproof.trees.lanes import GROUP, add_to, helper, load, signed, tight_kernel
+from liftproof.trees.lanes import GROUP, add_to, load
 
 # A node in terms of bins. The bins 1 to `cut` go left, or for text (cut 0) the bits set in
 # `members`. The left child is `child` (0 at a leaf), and the right child comes just after it.

@@ -1,114 +1,112 @@
-"""Sums kept in groups of four float64 lanes, so that one instruction adds a row to a bin.
+"""Short vectors of float64 that a kernel holds in one register.
 
-Every row of statistics starts with the lanes COUNT, WEIGHT and TARGET (weight times the first
-target). Further targets follow, then whatever a criterion needs, then zeros up to a whole group.
-Numba does not vectorise such short sums unaided, hence the intrinsics.
+Sums are kept in groups of four lanes, so that one instruction adds a row to a bin. Every row of
+statistics starts with the lanes COUNT, WEIGHT and TARGET (weight times the first target). Further
+targets follow, then whatever a criterion needs, then zeros up to a whole group.
+
+Numba vectorises neither such short sums nor maxima of floats, hence the intrinsics. Each `offset`
+is a flat position in a C-ordered array.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
-import numba
-import numpy as np
 from llvmlite import ir
 from numba.core import types
 from numba.extending import intrinsic, models, register_model
 
-import liftproof.compiled  # noqa: F401  (announces a first compilation)
-from liftproof.kernel_cache import cached
-
-F = TypeVar("F", bound=Callable[..., Any])
-
 COUNT, WEIGHT, TARGET = 0, 1, 2
 GROUP = 4
 
-_VECTOR = ir.VectorType(ir.DoubleType(), GROUP)
-TIGHT: Any = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-_njit: Any = numba.njit
 
-# In a kernel, `int` keeps a number unsigned or a literal, and callees are compiled for each type.
-signed: Any = np.int64
+class _Vector(types.Type):
+    """A tuple would be taken apart on every turn of a loop."""
 
-
-class _GroupType(types.Type):
-    """Four lanes in one register. A tuple would be taken apart on every turn of a loop."""
+    def __init__(self, width: int) -> None:
+        super().__init__(f"lanes_{width}")
+        self.width = width
 
 
-_GROUP_TYPE = _GroupType("lane_group")
-register_model(_GroupType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+def _doubles(width: int) -> Any:
+    return ir.VectorType(ir.DoubleType(), width)
 
 
-def tight_kernel(function: F) -> F:
-    """A kernel that allocates nothing, and so need not count references to its arrays."""
-    return cast(F, cached(_njit(**TIGHT)(function)))
-
-
-def helper(function: F) -> F:
-    """A `tight_kernel` that only other kernels call, which is quicker to compile."""
-    return cast(F, _njit(no_cpython_wrapper=True, **TIGHT)(function))
+register_model(_Vector)(lambda dmm, kind: models.PrimitiveModel(dmm, kind, _doubles(kind.width)))
 
 
 def lane_count(needed: int) -> int:
     return -(-needed // GROUP) * GROUP
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
-    data = context.make_array(array_type)(context, builder, array).data
-    vector = ir.VectorType(context.get_data_type(array_type.dtype), GROUP)
-    return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
+def _address(width: int, context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    array = signature.args[0]
+    data = context.make_array(array)(context, builder, args[0]).data
+    vector = ir.VectorType(context.get_data_type(array.dtype), width)
+    return builder.bitcast(builder.gep(data, [args[1]]), vector.as_pointer())
 
 
-def _load(typing: Any, array: Any, offset: Any) -> Any:
-    """The group at flat position `offset` of a C-ordered float32 or float64 array."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = builder.load(_address(context, builder, array, *args), align=4)
-        return vector if vector.type == _VECTOR else builder.fpext(vector, _VECTOR)
-
-    return _GROUP_TYPE(array, types.intp), generate
+def _copies(width: int, builder: Any, number: Any) -> Any:
+    first = builder.insert_element(_doubles(width)(None), number, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), width)(None))
 
 
-def _add_to(typing: Any, array: Any, offset: Any, group: Any) -> Any:
-    """Add a group at flat position `offset` of a C-ordered float64 array."""
+def loading(width: int) -> Any:
+    """A function `(array, offset)` that reads a vector from float32 or float64."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = _address(context, builder, array, *args[:2])
-        builder.store(builder.fadd(builder.load(address, align=8), args[2]), address, align=8)
+        vector = builder.load(_address(width, context, builder, signature, args), align=4)
+        return vector if vector.type == _doubles(width) else builder.fpext(vector, _doubles(width))
+
+    return intrinsic(lambda _, array, offset: (_Vector(width)(array, types.intp), generate))
+
+
+def repeating(width: int) -> Any:
+    """A function that fills a vector with one number."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _copies(width, builder, args[0])
+
+    return intrinsic(lambda _, number: (_Vector(width)(types.float64), generate))
+
+
+def _writing(combine: Callable[[Any, Any, Any], Any]) -> Any:
+    """A function `(array, offset, vector)` that changes a float64 array."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = _address(signature.args[2].width, context, builder, signature, args)
+        builder.store(combine(builder, address, args[2]), address, align=8)
         return context.get_dummy_value()
 
-    return types.void(array, types.intp, _GROUP_TYPE), generate
+    return intrinsic(lambda _, array, offset, new: (types.void(array, types.intp, new), generate))
 
 
-def _plus(typing: Any, a: Any, b: Any) -> Any:
-    return _GROUP_TYPE(a, b), lambda context, builder, signature, args: builder.fadd(*args)
+def _of_two(operation: Callable[[Any, Any, Any], Any]) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return operation(builder, *args)
+
+    return intrinsic(lambda _, a, b: (a(a, b), generate))
 
 
-def _zeros(typing: Any) -> Any:
-    return _GROUP_TYPE(), lambda *_: ir.Constant(_VECTOR, [0.0] * GROUP)
-
-
-def _lane_of(typing: Any, group: Any, lane: Any) -> Any:
-    signature = types.float64(group, types.intp)
+def _lane_of(typing: Any, vector: Any, lane: Any) -> Any:
+    signature = types.float64(vector, types.intp)
     return signature, lambda context, builder, _, args: builder.extract_element(*args)
 
 
 def _count_below(typing: Any, array: Any, offset: Any, x: Any) -> Any:
-    """How many of the 16 float64 values from flat position `offset` on are less than `x`."""
+    """How many of the 16 float64 values from `offset` on are less than `x`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector, lanes = ir.VectorType(ir.DoubleType(), 16), ir.VectorType(ir.IntType(32), 16)
-        address = builder.bitcast(_address(context, builder, array, *args[:2]), vector.as_pointer())
-        first = builder.insert_element(vector(None), args[2], ir.IntType(32)(0))
-        copies = builder.shuffle_vector(first, first, lanes(None))
-        less = builder.fcmp_ordered("<", builder.load(address, align=8), copies)
+        values = builder.load(_address(16, context, builder, signature, args), align=8)
+        less = builder.fcmp_ordered("<", values, _copies(16, builder, args[2]))
         return builder.ctpop(builder.zext(builder.bitcast(less, ir.IntType(16)), ir.IntType(64)))
 
     return types.int64(array, types.intp, types.float64), generate
 
 
-count_below: Any = intrinsic(_count_below)
-load: Any = intrinsic(_load)
-add_to: Any = intrinsic(_add_to)
-plus: Any = intrinsic(_plus)
-zeros: Any = intrinsic(_zeros)
+load, repeat = loading(GROUP), repeating(GROUP)
+store = _writing(lambda builder, address, new: new)
+add_to = _writing(lambda builder, address, new: builder.fadd(builder.load(address, align=8), new))
+plus, minus, times = map(_of_two, (ir.IRBuilder.fadd, ir.IRBuilder.fsub, ir.IRBuilder.fmul))
+larger = _of_two(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 lane_of: Any = intrinsic(_lane_of)
+count_below: Any = intrinsic(_count_below)

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import uint64
 
+from liftproof.compiled import helper, tight_kernel
 from liftproof.errors import InputError
 from liftproof.trees.binning import Binner
 from liftproof.trees.flat import Ensemble, FlatTree
 from liftproof.trees.grower import MAX_WAITING, Growth, chooser, flatten, grow
 from liftproof.trees.histogram import NODE, empty_aligned, fill_histogram, subtract_histogram
-from liftproof.trees.lanes import COUNT, TARGET, WEIGHT, helper, lane_count, tight_kernel
+from liftproof.trees.lanes import COUNT, TARGET, WEIGHT, lane_count
 from liftproof.trees.scan import (
     Candidates,
     adopt,

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint64
 
-from liftproof.compiled import in_threads, kernel
-from liftproof.trees.lanes import helper, signed
+from liftproof.compiled import helper, in_threads, kernel, signed
 from liftproof.trees.nodes import Nodes
 
 BLOCK = 128  # Rows that descend together, so that their steps overlap in the processor.

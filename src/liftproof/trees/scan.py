@@ -9,20 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint64
 
+from liftproof.compiled import helper, signed, tight_kernel
 from liftproof.trees.binning import MISSING_BIN
-from liftproof.trees.lanes import (
-    COUNT,
-    GROUP,
-    TARGET,
-    WEIGHT,
-    helper,
-    lane_of,
-    load,
-    plus,
-    signed,
-    tight_kernel,
-    zeros,
-)
+from liftproof.trees.lanes import COUNT, GROUP, TARGET, WEIGHT, lane_of, load, plus, repeat
 
 # Ordering L levels by chance alone gains about 0.64 (L - 1) variances, and a column of numbers
 # about 3. Without a charge, a text column of many levels would win every split.
@@ -106,7 +95,7 @@ def accumulate(
     lanes, left, keys = histogram.shape[2], found.left, found.key
     key, at = j << 32 | ordering << 8, uint64(count)
     for lane in range(0, lanes, GROUP):
-        sums, at = zeros(), uint64(count)
+        sums, at = repeat(0), uint64(count)
         for step in range(uint64(first), uint64(stop)):
             b = signed(order[step])
             offset = (j * histogram.shape[1] + b) * lanes

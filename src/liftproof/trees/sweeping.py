@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint8, uint64
 
-from liftproof.compiled import in_threads, kernel
+from liftproof.compiled import in_threads, kernel, tight_kernel
 from liftproof.trees.binning import MAX_BINS, MISSING_BIN, find_bins
-from liftproof.trees.lanes import tight_kernel
 from liftproof.trees.nodes import Nodes
 
 BLOCK = 1024

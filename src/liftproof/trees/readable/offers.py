@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from liftproof.compiled import helper, signed
 from liftproof.trees.binning import MISSING_BIN
-from liftproof.trees.lanes import COUNT, GROUP, add_to, helper, load, signed
+from liftproof.trees.lanes import COUNT, GROUP, add_to, load
 from liftproof.trees.readable.scoring import CLASSES, Scoring, size
 from liftproof.trees.scan import Candidates, accumulate, list_used, scan_levels
 

@@ -6,21 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint64
 
+from liftproof.compiled import helper, signed, tight_kernel
 from liftproof.trees.binning import MANY_LEVELS, MISSING_BIN
 from liftproof.trees.grower import open_node
 from liftproof.trees.histogram import fill_histogram, partition
-from liftproof.trees.lanes import (
-    COUNT,
-    GROUP,
-    WEIGHT,
-    helper,
-    lane_of,
-    load,
-    plus,
-    signed,
-    tight_kernel,
-    zeros,
-)
+from liftproof.trees.lanes import COUNT, GROUP, WEIGHT, lane_of, load, plus, repeat
 from liftproof.trees.readable.offers import (
     EQUALS,
     PER_CATEGORY,
@@ -146,7 +136,7 @@ def _open(search: Search, node: int, start: int, stop: int, level: int) -> None:
     bud, lanes = search.buds[node], search.stats.shape[1]
     bud.worth, bud.gain, bud.turn, bud.link = -np.inf, 0.0, 0, False
     for lane in range(0, lanes, GROUP):
-        total = zeros()
+        total = repeat(0)
         for row in search.rows[start:stop]:
             total = plus(total, load(search.stats, row * lanes + lane))
         for k in range(GROUP):
