@@ -205,6 +205,40 @@ def test_an_ambiguous_file_names_the_setting_that_settles_it(save, data, flag, s
     assert read_table(File(save(data), **settings))["x"].values[0] == first
 
 
+@pytest.mark.parametrize(
+    "data",
+    [
+        "x,y\n" + "25.483,1\n" * 300 + '"1,5",1\n',
+        "x,y\n" + "25.483,1\n" * 300 + "1.234.567,1\n",
+        "x,y\n" + '25.483,"1,2"\n' * 5,
+        "x;y\n1,5;1\n" + "25.483;1\n" * 5,
+        "x;y\n1.5;1\n" + "25,483;1\n" * 5,
+    ],
+    ids=range(5),
+)
+def test_a_stray_never_multiplies_a_column_by_a_thousand(save, data):
+    with pytest.raises(InputError, match="decimals or thousands"):
+        read_table(save(data), ["x"])
+
+
+def test_a_stray_leading_zero_makes_no_labels_of_numbers(save):
+    with pytest.raises(InputError, match=r"data row 51, holds '07'.*--text 'x'"):
+        read_table(save("x\n" + "31\n" * 50 + "07\n"))
+    assert read_table(save("x\n" + "94110\n" * 50 + "07030\n"))["x"].feature.kind == "text"
+
+
+@pytest.mark.parametrize("other", ["2024-02-01 00:30", "February 1 2024"])
+def test_a_time_with_an_offset_falls_on_its_day_in_utc(save, other):
+    cells = ["2024-01-31T23:30:00-05:00", "2024-02-02 00:30:00.5+01", "2024-02-01T23:30:00Z", other]
+    days = read_table(save("\n".join(["x", *cells])))["x"].decoded()
+    assert set(map(str, days)) == {"2024-02-01"}
+
+
+def test_quotes_mark_a_missing_value_in_a_file_of_one_column(save):
+    values = read_table(save('x\n1\n""\n\n \n3\n\n'))["x"].values
+    np.testing.assert_array_equal(values, [1, np.nan, 3])
+
+
 def test_other_columns_settle_the_decimal_mark(save):
     assert read_table(save("x;y\n1.234;0,5\n"), ["x"])["x"].values[0] == 1234
 

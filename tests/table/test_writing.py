@@ -19,6 +19,13 @@ def source(tmp_path):
     return path
 
 
+@pytest.mark.parametrize(("end", "inner"), [("\n", "\r\n"), ("\r\n", "\n"), ("\r\n", "\r\n")])
+def test_line_breaks_in_cells_stay(tmp_path, end, inner):
+    (tmp_path / "in.csv").write_bytes(f'Title{end}a;b;c{end}1;"x{inner}y";2{end}'.encode())
+    write_with_columns(tmp_path / "in.csv", tmp_path / "out.csv", {"d": [3]})
+    assert (tmp_path / "out.csv").read_bytes() == f'a;b;c;d\n1;"x{inner}y";2;3\n'.encode()
+
+
 def test_values_stay_as_they_were_and_added_labels_are_no_formulas(source, tmp_path):
     added = {"action": ["=cmd()", "-1", "it's"], "p": np.array([0.1, np.nan, -2])}
     write_with_columns(source, tmp_path / "out.csv", added)

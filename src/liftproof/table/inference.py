@@ -15,6 +15,7 @@ from liftproof.table.sources import Source, TextSource
 
 STRAY_SHARE = 0.1
 _FEW_VALUES = 5_000
+_CODE_WIDTH = 4
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,10 @@ class Cells:
     @property
     def likely_decimal(self) -> str | None:
         return self.source.likely_decimal if isinstance(self.source, TextSource) else None
+
+    @property
+    def comma_separated(self) -> bool:
+        return not isinstance(self.source, TextSource) or self.source.comma_separated
 
     @property
     def point_is_decimal(self) -> bool:
@@ -101,6 +106,10 @@ def number_note(name: str, text: str, value: float) -> str:
     return f"Column {name!r}: read values such as {text!r} as {value:.15g}."
 
 
+def _zero_led(text: str) -> str:
+    return rf"regexp_full_match({text}, '0\d+')"
+
+
 class _Survey:
     """Readings of a column, tried on its distinct values `t` with their counts `n`."""
 
@@ -115,7 +124,7 @@ class _Survey:
             f"NOT {spellings.is_missing('t')}",
             f"{spellings.truth('t')} IS NOT NULL",
             f"{spellings.truth('t')} IS NOT NULL AND length(t) > 1",
-            r"regexp_full_match(t, '0\d+')",
+            _zero_led("t"),
             f"t <> '' AND {spellings.is_missing('t')}",
         )
 
@@ -142,7 +151,7 @@ class _Survey:
         return TypedColumn(Feature(self.cells.name, kind or "boolean"), value)
 
     def numbers(self, kind: Kind | None) -> TypedColumn | None:
-        if kind == "date" or (kind is None and self.zero_led):
+        if kind == "date" or (kind is None and self.zero_led and self._are_codes()):
             return None
         marks = [self.cells.file.decimal] if self.cells.file.decimal else [".", ","]
         counts = self._rows(self.present, *(f"isfinite({spellings.number('t', m)})" for m in marks))
@@ -153,8 +162,13 @@ class _Survey:
         value = spellings.number(self.text, mark)
         if max(counts) < self.total:
             self._refuse_strays(value, PROBLEMS["number"] + self._text_hint(kind))
+        if kind is None and self.zero_led:
+            problem = "few numbers here have a leading zero. Remove it."
+            self.cells.refuse(_zero_led(self.text), problem + self._text_hint(kind))
         if len(best) > 1 and self.cells.likely_decimal is None:
-            self._refuse_two_readings()
+            self._refuse_two_readings("," if self.cells.point_is_decimal else ".,")
+        elif not self.cells.file.decimal:
+            self._check_thousands("." if mark == "," else ",")
         return TypedColumn(Feature(self.cells.name), value, self._number_notes(mark))
 
     def dates(self, kind: Kind | None) -> TypedColumn | None:
@@ -193,12 +207,27 @@ class _Survey:
         unread = f"NOT coalesce(isfinite({value}), false)"
         self.cells.refuse(f"{unread} AND NOT {spellings.is_missing(self.text)}", problem)
 
-    def _refuse_two_readings(self) -> None:
-        doubtful = spellings.reads_two_ways(self.text)
-        if self.cells.point_is_decimal:
-            doubtful += f" AND contains({self.text}, ',')"
+    def _are_codes(self) -> bool:
+        """Whether leading zeros are the column's habit, or pad long codes to one width."""
+        shortest, longest = totals(self.present, ["min(length(t))", "max(length(t))"])
+        return self.zero_led > STRAY_SHARE * self.total or shortest == longest >= _CODE_WIDTH
+
+    def _check_thousands(self, group: str) -> None:
+        """Reading 25.483 as 25483 needs more support than a stray cell or a list such as 1,2."""
+        two_ways, grouped = spellings.reads_two_ways("t"), f"contains(t, '{group}')"
+        doubtful, marked, surely_grouped = self._rows(
+            self.present,
+            f"{two_ways} AND {grouped}",
+            f"NOT {two_ways} AND regexp_matches(t, '[.,]')",
+            f"NOT {two_ways} AND {grouped}",
+        )
+        unlikely = group == "." and self.cells.comma_separated
+        if doubtful > marked and (unlikely or (marked and not surely_grouped)):
+            self._refuse_two_readings(group)
+
+    def _refuse_two_readings(self, marks: str) -> None:
         self.cells.refuse(
-            doubtful,
+            f"{spellings.reads_two_ways(self.text)} AND regexp_matches({self.text}, '[{marks}]')",
             "its mark may set off decimals or thousands. Give the decimal mark, '.' or ',', as in "
             f"{setting('decimal', '.')}.",
         )

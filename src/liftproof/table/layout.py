@@ -74,14 +74,17 @@ def text_layout(path: Path, near: Sequence[str], copy: Path) -> Layout:
     header = tuple(rows[start])
     if encoding == "utf_8_sig" and not (start or mixed_line_ends or separator == " "):
         return Layout(path, header, separator, decimal, _is_gzipped(path))
-    with io.TextIOWrapper(_open_bytes(path), encoding) as text:
+    with io.TextIOWrapper(_open_bytes(path), encoding, newline="") as text:
         for _ in range(first_lines[start]):
             text.readline()
         if separator == " ":
             _write_rows(_reader(text, " "), copy)
             return Layout(copy, header, ",", decimal, notes=notes)
-        with copy.open("w", encoding="utf-8", newline="") as out:
-            shutil.copyfileobj(text, out, _CHUNK_BYTES)
+        if mixed_line_ends:
+            _write_rows(csv.reader(text, delimiter=separator, strict=True), copy, separator)
+        else:
+            with copy.open("w", encoding="utf-8", newline="") as out:
+                shutil.copyfileobj(text, out, _CHUNK_BYTES)
     return Layout(copy, header, separator, decimal, notes=notes)
 
 
@@ -285,6 +288,6 @@ def _cell_text(cell: Any, decimal: str = ".") -> str:
     return cell.isoformat(" ") if isinstance(cell, datetime.datetime) else label_of(cell)
 
 
-def _write_rows(rows: Iterable[Iterable[str]], path: Path) -> None:
+def _write_rows(rows: Iterable[Iterable[str]], path: Path, separator: str = ",") -> None:
     with path.open("w", encoding="utf-8", newline="") as out:
-        csv.writer(out).writerows(rows)
+        csv.writer(out, delimiter=separator).writerows(rows)

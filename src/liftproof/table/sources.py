@@ -66,8 +66,10 @@ class TextSource(Source):
     @property
     def point_is_decimal(self) -> bool:
         """Whether 1.234 is safe to read as it stands. Decimal commas go with other separators."""
-        if self.likely_decimal:
-            return self.likely_decimal == "."
+        return self.likely_decimal == "." if self.likely_decimal else self.comma_separated
+
+    @property
+    def comma_separated(self) -> bool:
         return all(layout.separator == "," for layout in self.layouts)
 
     def staged(
@@ -259,12 +261,17 @@ def _scan(
     whole = ", ".join(f"f{j}" for j in range(width))
     blank = f"trim(concat({whole}), ' \t') = ''" if plain is None else "true"
     total = "false" if 0 in numbers else among("f0", _TOTALS)
+    short, nulls = f"f{width - 1} IS NULL", "chr(1)"
+    if width == 1:
+        # Only quotes can tell a missing value from an empty row here.
+        blank = "f0 IS NULL OR (f0 <> '' AND trim(f0, ' \t') = '')" if plain is None else blank
+        short, nulls = "false", "'', allow_quoted_nulls = false"
     compression = "gzip" if layout.gzipped else "none"
     return f"""
         SELECT {cells}, CASE WHEN {inked} THEN false ELSE {blank} END AS blank,
-            f{width - 1} IS NULL AS short, {total} AS total
+            {short} AS short, {total} AS total
         FROM read_csv({path_literal(layout.path)}, auto_detect = false, header = true,
             columns = {{{columns}}}, delim = {literal(layout.separator)}, quote = '"', escape = '"',
-            nullstr = chr(1), null_padding = true, parallel = {parallel}, hive_partitioning = false,
-            max_line_size = {MAX_LINE_BYTES}, compression = '{compression}')
+            nullstr = {nulls}, null_padding = true, hive_partitioning = false,
+            parallel = {parallel}, max_line_size = {MAX_LINE_BYTES}, compression = '{compression}')
     """

@@ -12,6 +12,7 @@ from liftproof.table.labels import FALSE_WORDS, MISSING_VALUES, TRUE_WORDS
 _CODES = "USD|EUR|GBP|CHF|JPY|CAD|AUD|INR|SEK|NOK|DKK|PLN|kr|zł"
 CURRENCY = rf"[A-Z]{{0,2}}\p{{Sc}}|{_CODES}"
 ISO = r"\d{4}-\d\d-\d\d.*"
+_WITH_OFFSET = ISO + r":[\d.]+[+-][\d:]+"
 _DOUBT = "'inf'::DOUBLE"
 _GROUP = r"\p{Zs}'\x{2019}"
 _TIME = r"([ T,]+\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AaPp][Mm])?)?"
@@ -120,7 +121,12 @@ def days(moment: str) -> str:
 
 
 def iso_moment(text: str) -> str:
-    return f"if({_matches(text, ISO)}, TRY_CAST({text} AS TIMESTAMP), NULL)"
+    """A TIMESTAMP would drop an offset, and a TIMESTAMPTZ would read the rest in local time."""
+    return f"""CASE
+        WHEN {_matches(text, _WITH_OFFSET)}
+        THEN make_timestamp(epoch_us(TRY_CAST({text} AS TIMESTAMPTZ)))
+        WHEN {_matches(text, ISO)} THEN TRY_CAST({text} AS TIMESTAMP)
+    END"""
 
 
 def date(text: str, order: str) -> str:
@@ -134,7 +140,7 @@ def date(text: str, order: str) -> str:
 
     named = [f"{a} {year}" for year in ("%y", "%Y") for a in ("%d %b", "%d %B", "%b %d", "%B %d")]
     return days(f"""CASE
-        WHEN {_matches(text, ISO)} THEN TRY_CAST({text} AS TIMESTAMP)
+        WHEN {_matches(text, ISO)} THEN {iso_moment(text)}
         WHEN {_matches(day, _YEAR_FIRST)} THEN {parsed("%Y %m %d")}
         WHEN {_matches(day, _DOTTED)}
         THEN {parsed("%d %m %y", "%d %m %Y")}
