@@ -137,6 +137,13 @@ def test_many_levels_are_grouped_by_their_rewards():
     assert tree.binned_ == ("shop",)
 
 
+@pytest.mark.parametrize("both_ways", [False, True])
+def test_huge_penalties_hide_no_small_gain(both_ways):
+    group = np.arange(20_000) % 4
+    gain = np.array([-1e15, 0.5, -0.5, 1e15 if both_ways else 0.25])[group]
+    assert (PolicyTree(2).fit({"x": group}, gain).predict({"x": group}) == (gain > 0)).all()
+
+
 def test_refusals():
     frame, rewards = sample(0)
     with pytest.raises(InputError, match="35 rows"):

@@ -95,19 +95,30 @@ class PolicyTree(BaseEstimator):
         matrix = table.matrix()
         binner = Binner.fit(matrix, table.features, self.max_bins, readable=True)
         weighted = np.multiply(rewards.T, weights, order="C")
-        search = Search.of(binner, matrix, weighted, min_rows, self.n_jobs)
+        regret, lost = weighted.max(axis=0) - weighted, list[float]()
 
         def grow(rows: np.ndarray, levels: int) -> Leaf | Branch:
             value = weighted.take(rows, axis=1).sum(axis=1) / weights[rows].sum()
             found = search.best_split(rows, min(levels, self.look_ahead)) if levels else None
             if found is None:
+                lost.append(regret[value.argmax(), rows].sum())
                 return Leaf(value)
             column, bins = found
             left = bins[search.codes[:, column][rows]]
             split = _split(binner, column, bins, 2 * left.sum() > len(rows))
             return Branch(split, grow(rows[left], levels - 1), grow(rows[~left], levels - 1), value)
 
-        root = grow(np.arange(len(table)), depth)
+        # A huge penalty would drown the other rewards in rounding. No better tree loses more on
+        # one row than this one does on all, so capping penalties there changes no optimum.
+        searched, cap = weighted, regret.max()
+        while True:
+            lost.clear()
+            search = Search.of(binner, matrix, searched, min_rows, self.n_jobs)
+            root = grow(np.arange(len(table)), depth)
+            if not 0 < 20 * sum(lost) < cap:
+                break
+            cap = 2 * sum(lost)
+            searched = -regret.clip(max=cap)
         self.tree_ = FlatTree.build(table.features, root, binner.incomplete)
         self.actions_ = actions
         self.binned_ = tuple(n for j, n in enumerate(table.names) if _is_binned(binner, matrix, j))
