@@ -98,3 +98,16 @@ def test_bad_input_is_named(cli, path, options, message):
 def test_the_input_is_never_overwritten(cli, data, path):
     path = path.rename(path.with_suffix(".txt"))
     assert "also an input" in cli("tree", path, "--target", "y", "--out", path).err
+
+
+def test_a_cost_by_arm_and_a_feature_that_the_arm_moves(cli, data, tmp_path):
+    path = write_csv(tmp_path / "late.csv", data | {"opened": data["x"] + (data["arm"] == "mail")})
+    line = ["tree", path, "--target", "y", "--treatment", "arm", "--control", "none", "--json"]
+    dear = cli(*line, "--features", "x", "--cost", 0, "--cost", "mail=99")
+    assert {node["decision"] for node in json.loads(dear.out)["nodes"]} == {"none"} and not dear.err
+    assert "the arm predicts 'opened'" in cli(*line, "--features", "x,opened").err
+
+
+def test_recourse_takes_a_saved_tree(cli, path, tmp_path):
+    cli("tree", path, "--target", "won", "--features", "x,z", "--out", tmp_path / "tree.json")
+    assert "1,500 optimal" in cli("recourse", tmp_path / "tree.json", path, "--at-most", 0.5).out

@@ -1,10 +1,11 @@
 """`liftproof tree`: grow a small tree that people can read and steer."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
 from liftproof import stored
-from liftproof.cli.output import FILE_DEFAULTS, FileOptions, names, show
+from liftproof.cli.output import FILE_DEFAULTS, FileOptions, by_arm, names, show
 from liftproof.errors import InputError, listing
 from liftproof.progress import note
 from liftproof.wording import number
@@ -21,7 +22,7 @@ def run(
     task: Literal["classes", "numbers"] | None = None,
     treatment: str | None = None,
     control: str | None = None,
-    cost: float = 0.0,
+    cost: list[str] | None = None,
     weights: str | None = None,
     max_depth: int | None = None,
     max_leaves: int | None = None,
@@ -57,7 +58,7 @@ def run(
     control
         The control's label. Not needed for 0/1, false/true or no/yes.
     cost
-        The effect that an arm must beat, in the target's units.
+        The effect that an arm must beat, in the target's units. Repeat as ARM=0.3.
     weights
         The column of row weights.
     max_depth
@@ -113,9 +114,10 @@ def run(
         "missing": missing_branch,
         "labels": labels and stored.parse_json(stored.read_text(labels), str(labels)),
     }
-    tree = _fitted(
-        X, given, task, control, cost, {k: v for k, v in settings.items() if v is not None}
-    )
+    chosen = {name: value for name, value in settings.items() if value is not None}
+    tree = _fitted(X, given, task, control, by_arm("cost", cost) or 0.0, chosen)
+    if treatment and not weights:
+        _note_moved_features(X, given, control)
     tree = tree.simplified() if simplify else tree
     if explain is not None and not 1 <= explain <= len(X):
         raise InputError(f"--explain is {explain}. Give a data row from 1 to {len(X):,}.")
@@ -193,7 +195,7 @@ def _read(
 
 
 def _fitted(
-    X: Any, given: dict[str, Any], task: str | None, control: Any, cost: float, settings: Any
+    X: Any, given: dict[str, Any], task: str | None, control: Any, cost: Any, settings: Any
 ) -> Any:
     import numpy as np
 
@@ -210,6 +212,20 @@ def _fitted(
     if control is not None or cost:
         raise InputError("--control and --cost are for a tree of effects. Name the --treatment.")
     return (ClassTree if classes else NumberTree)(**settings).fit(X, y, weights)
+
+
+def _note_moved_features(X: Any, given: dict[str, Any], control: str | None) -> None:
+    from liftproof.study.api import moved_features
+    from liftproof.table import Table
+
+    roles = {"treatment": given["treatment"].feature.name, "outcome": given["target"].feature.name}
+    table = Table((*X.columns, given["treatment"], given["target"]))
+    with suppress(InputError):  # Such as more arms than a study may have.
+        if moved := moved_features(table, features=X.names, control=control, **roles):
+            note(
+                f"Warning: the arm predicts {listing(moved)} far beyond chance. Effects in groups "
+                "made from a column that was recorded after treatment mean nothing."
+            )
 
 
 def _facts(tree: Any, X: Any, given: dict[str, Any]) -> dict[str, str]:

@@ -14,7 +14,7 @@ from liftproof.stored import PathLike
 from liftproof.study import folder
 from liftproof.study.axes import BINS, axes_of
 from liftproof.study.certifying import test_plan
-from liftproof.study.checks import check_design
+from liftproof.study.checks import check_design, predicted_by_arm
 from liftproof.study.confirming import (
     check_new,
     check_one_look,
@@ -137,6 +137,14 @@ def certify_folder(
         )
     assert plan is not None
     return certify(plan, data, out=path, what_if=what_if, new=new, command=command)
+
+
+def moved_features(data: Any, **options: Any) -> list[str]:
+    """The features that would fail a study's check of balance."""
+    with _opened(data, Question.of(options)) as source:
+        axes = axes_of(Binner.fit(source.sample().X, source.design.features, BINS, readable=True))
+        tallies = source.tally([(axis.tree,) for axis in axes], None, Side.ALL)
+        return predicted_by_arm(axes, tallies, source.design)
 
 
 def open_source(data: Any, question: Question, fitted: Sequence[Feature] = ()) -> Source:

@@ -41,11 +41,7 @@ def check_design(
         checks.append(_check_shares(question, design))
     if question.propensity is not None:
         checks.append(_check_propensity(question, design, tallies[0]))
-    found = [_evidence_on(axis, tally, design) for axis, tally in zip(axes, tallies, strict=True)]
-    limit = math.log(2 * max(1, sum(map(np.size, found))) / _BALANCE_LEVEL)
-    if moved := [
-        axis.name for axis, e in zip(axes, found, strict=True) if e.max(initial=0) > limit
-    ]:
+    if moved := predicted_by_arm(axes, tallies, design):
         raise InputError(
             f"The arm predicts {listing(moved)} far beyond chance, which cannot happen to a "
             "feature recorded before a fair randomization. If it was recorded after treatment, "
@@ -54,6 +50,13 @@ def check_design(
         )
     balance = f"None of the {len(axes):,} features is predicted by the arm beyond chance."
     return (*checks, Check("Balance", balance))
+
+
+def predicted_by_arm(axes: Sequence[Axis], tallies: Sequence[Moments], design: Design) -> list[str]:
+    """The columns whose bins differ between the arms far beyond chance."""
+    found = [_evidence_on(axis, tally, design) for axis, tally in zip(axes, tallies, strict=True)]
+    limit = math.log(2 * max(1, sum(map(np.size, found))) / _BALANCE_LEVEL)
+    return [axis.name for axis, e in zip(axes, found, strict=True) if e.max(initial=0) > limit]
 
 
 def check_missing_outcomes(question: Question, design: Design, moments: Moments) -> str:

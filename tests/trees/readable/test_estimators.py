@@ -140,6 +140,7 @@ def test_steering_by_level_column_and_ban():
         ("spend > 20", "spend <= 20"),
         ("plan = TEAM", "plan = team"),
         ("age = 30", "age = 30"),
+        ("plan != team", "plan = team"),
         ("age < spend", "age < spend"),
         (Split("noise", 0.123), "noise <= 0.123"),
         (Rule("per_category"), "plan = basic"),
@@ -231,6 +232,25 @@ def test_uplift_finds_effects_and_not_outcomes():
     assert tree.tree_.threshold[0] == pytest.approx(50, abs=1)
     assert [leaf.value[0] for leaf in tree.leaves] == pytest.approx([10, 12], abs=0.2)
     assert np.array_equal(tree.recommend(X), tree.rows(2, X))
+
+
+@pytest.mark.parametrize("usual", [0.0, 7.3])
+@pytest.mark.parametrize("seed", range(4))
+def test_equal_outcomes_show_no_effect(seed, usual):
+    rng = np.random.default_rng(seed)
+    X, arm = {"active": rng.random(20_000) < 0.3}, rng.integers(2, size=20_000)
+    y = usual + X["active"] * (rng.gamma(2, 10, 20_000) + 5 * arm)
+    tree, dormant = UpliftTree(max_leaves=2).fit(X, y, arm), {"active": [False]}
+    assert (tree.predict(dormant), tree.recommend(dormant)) == (0, 0)
+    assert ReadableTreeRegressor(1).fit(X, y - usual).predict(dormant) == 0
+    assert "e-" not in tree.to_text()
+
+
+@pytest.mark.parametrize("values", [[1.0, np.nan, 3.0], ["a", None, "b"]])
+def test_a_first_split_can_be_on_gaps(values):
+    tree = ReadableTreeRegressor(1, first_split="x is missing")
+    tree.fit({"x": values * 9}, [0, 1, 5] * 9)
+    assert tree.predict({"x": values}) == pytest.approx([2.5, 1, 2.5])
 
 
 def test_uplift_weights_count_as_repeated_rows():

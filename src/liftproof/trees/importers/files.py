@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, cast
 
 from liftproof import stored
 from liftproof.errors import InputError
-from liftproof.trees.importers import catboost, lightgbm, xgboost
+from liftproof.trees.importers import catboost, lightgbm, ours, xgboost
 from liftproof.trees.importers.model import SCHEMA, VERSION, TreeModel
 
 _FORMATS = (
@@ -65,6 +65,10 @@ def _parse(text: str, path: str, data: Any) -> tuple[TreeModel, str, Callable[[A
         )
     if "tree_info" in document:
         model = lightgbm.read_dump(document, data)
+    elif document.get("schema") == "liftproof.readable-tree":
+        from liftproof.trees.readable.estimators import load_tree
+
+        model = cast(TreeModel, ours.read(load_tree(path)))
     elif "schema" in document:
         model = stored.unseal(document, SCHEMA, VERSION, TreeModel.from_dict, path)
     else:

@@ -8,8 +8,7 @@ import numpy as np
 
 from liftproof.errors import InputError, listing
 from liftproof.table import Feature, column_names, read_table
-from liftproof.trees.flat import Ensemble, FlatTree
-from liftproof.trees.importers import catboost, lightgbm, scikit, xgboost
+from liftproof.trees.importers import catboost, lightgbm, ours, scikit, xgboost
 from liftproof.trees.importers.assembly import unsupported
 from liftproof.trees.importers.files import read_file
 from liftproof.trees.importers.model import TreeModel
@@ -47,7 +46,7 @@ def _read(model: Any, data: Any) -> TreeModel:
         return xgboost.read(model, data)
     if "catboost" in libraries:
         return catboost.read(model)
-    found = _ours(model) if "liftproof" in libraries else None
+    found = ours.read(model) if "liftproof" in libraries else None
     found = found or (scikit.read(model) if "sklearn" in libraries else None)
     if found is None:
         raise unsupported(
@@ -56,22 +55,6 @@ def _read(model: Any, data: Any) -> TreeModel:
             "LightGBM, CatBoost or liftproof. Of a pipeline or wrapper, give the model inside.",
         )
     return found
-
-
-def _ours(model: Any) -> TreeModel | None:
-    name, trees = type(model).__name__, getattr(model, "tree_", model)
-    if not isinstance(trees, FlatTree | Ensemble):
-        return None
-    classes = len(getattr(model, "classes_", ()))
-    if trees.value.shape[1] != (2 if classes else 1):
-        raise unsupported(f"A {name} with several outputs", "Fit one outcome or two classes.")
-    if isinstance(trees, FlatTree):
-        trees = Ensemble.of([trees.with_values(trees.value[:, -1])])
-    # A tree that sends missing values down every branch predicts otherwise than its flat form.
-    one_path = getattr(model, "missing", None) != "every"
-    return TreeModel(
-        trees, name, "probability" if classes else "identity", accepts_missing=one_path
-    )
 
 
 def _with_names(model: TreeModel, data: Any) -> TreeModel:

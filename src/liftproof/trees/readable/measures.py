@@ -93,7 +93,7 @@ class Task(ABC):
         if self.code != scoring.OWN:
             scoring.score(self.scoring, np.ascontiguousarray(sums), len(scores), scores)
             return scores
-        given = np.asarray(self.measure(self.summary(sums)), np.float64)
+        given = np.array(self.measure(self.summary(sums)), np.float64)
         if given.shape != scores.shape:
             raise InputError(
                 f"The measure gave the shape {given.shape} for {len(scores)} nodes. It must give "
@@ -129,7 +129,8 @@ class Numbers(Task):
         lanes[:, 1] = lanes[:, 0] * centred
 
     def value(self, sums: np.ndarray) -> np.ndarray:
-        return super().value(sums) + self.centre
+        mean = super().value(sums) + self.centre
+        return np.where(abs(mean) > _rounding(sums[COUNT], mean, self.centre), mean, 0.0)
 
     def summary(self, sums: np.ndarray) -> NumberSums:
         return NumberSums(*_moments(sums, self.centre))
@@ -168,11 +169,18 @@ class Effects(Task):
         return ArmSums(*_moments(by_arm, centres[:, None]))
 
     def value(self, sums: np.ndarray) -> np.ndarray:
-        return self.summary(sums).effect
+        arms = self.summary(sums)
+        rounding = _rounding(arms.rows, arms.mean, self.scoring.centres[:, None])
+        return np.where(abs(arms.effect) > rounding[1:] + rounding[0], arms.effect, 0.0)
 
     def _centred_value(self, sums: np.ndarray) -> np.ndarray:
         centres = self.scoring.centres[:, None]
         return self.value(sums) - (centres[1:] - centres[0])
+
+
+def _rounding(rows: np.ndarray, mean: np.ndarray, centre: Any) -> np.ndarray:
+    """How far off a mean of equal values can be. That much must not pass for an effect."""
+    return 2.0**-52 * (rows * abs(mean - centre) + 2 * abs(centre))
 
 
 def _moments(sums: np.ndarray, centre: Any) -> tuple[np.ndarray, ...]:

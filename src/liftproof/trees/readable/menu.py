@@ -187,25 +187,29 @@ class Menu:
     def _read_condition(self, text: str) -> str | Rule | Split:
         """A column's name as it is, or the split in "age < 18", "sex = male" or "x < y"."""
         names = {fold_name(feature.name) for feature in self.features}
-        parts = re.split(r"(<=|>=|==|<|>|=)", text, maxsplit=1)
+        parts = re.split(r"(<=|>=|[=!]=|<|>|=| is (?:not )?missing\s*$)", text, maxsplit=1)
         if fold_name(text) in names or len(parts) == 1:
             return text
         name, sign, value = (part.strip() for part in parts)
         feature = self.features[positions(name, self.features)[0]]
+        equals = sign in ("=", "==", "!=")
+        if sign.endswith("missing"):
+            is_text = feature.kind == "text"
+            return Split(feature.name, math.nan if is_text else math.inf, missing_left=is_text)
         if feature.kind == "text":
-            if sign not in ("=", "=="):
+            if not equals:
                 raise InputError(f"{feature.name!r} is text. Write its split as COLUMN = LEVEL.")
             return Split(feature.name, levels=(value,))
-        if fold_name(value) in names and sign not in ("=", "=="):
+        if fold_name(value) in names and not equals:
             pair = (name, value) if sign in ("<", ">=") else (value, name)
             return Rule("compare", bind=dict(zip("ab", pair, strict=True)))
         try:
             bound = float(encode({feature.name: np.array([value], object)}, [feature])[0, 0])
         except InputError:
             bound = math.nan
-        if math.isnan(bound) or (feature.kind == "date" and sign in ("=", "==")):
+        if math.isnan(bound) or (feature.kind == "date" and equals):
             raise InputError(f"Cannot read first_split {text!r}. Write it as in 'age < 18'.")
-        if sign not in ("=", "=="):
+        if not equals:
             return (Split.below if sign in ("<", ">=") else Split)(feature.name, bound)
         if feature.kind == "boolean" or feature.name in self.binner.binary:
             return Split.below(feature.name, 1.0)

@@ -103,7 +103,9 @@ class ReadableTree(FittedTree):
                 "min_share)."
             )
         sums = tree.value.T
-        facts = np.array([sums[COUNT], sums[WEIGHT], task.score(sums), gains]).T
+        scores = task.score(sums)
+        scores[abs(scores) < 1e-14 * abs(scores).max()] = 0  # Rounding, which would print as 1e-24.
+        facts = np.array([sums[COUNT], sums[WEIGHT], scores, gains]).T
         if not np.isfinite(facts).all():
             raise InputError("The measure must give a finite score for every node.")
         return self._adopt(tree.with_values(task.value(sums).T), facts)
@@ -224,6 +226,7 @@ class EffectTree(ReadableTree):
         cost, arms = self.cost, [label_of(arm) for arm in self.arms_]
         if isinstance(cost, Mapping):
             by_arm = {label_of(arm): value for arm, value in cost.items()}
+            by_arm = dict.fromkeys(arms if "*" in by_arm else (), by_arm.pop("*", 0)) | by_arm
             cost = [by_arm[arm] for arm in arms] if set(by_arm) == set(arms) else []
         if finite(cost, "cost").shape not in ((), (len(arms),)):
             raise InputError(f"cost must be a number, or give one for each of {listing(arms)}.")
