@@ -60,7 +60,7 @@ def cpu_seconds(job: Job) -> float:
     return float(result) if isinstance(result, Seconds) else used() - before
 
 
-def timings(job: Job, patience: float = 2.0) -> list[float]:
+def timings(job: Job, patience: float = 1.0) -> list[float]:
     """Times of the cold call, then of up to twenty warm ones until `patience` is used up.
 
     A call so long that imports make no odds is not repeated.

@@ -29,3 +29,8 @@ def test_examples_run(page, tmp_path, monkeypatch, request):
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!https?:|#)([^)#\s]+)", page.read_text(encoding="utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_readme_shows_what_the_demo_prints(cli):
+    [shown] = re.findall(r"^```text\n(.*?)^```", PAGES[0].read_text(encoding="utf-8"), re.S | re.M)
+    assert shown in cli("demo").out
