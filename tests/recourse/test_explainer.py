@@ -224,6 +224,13 @@ def test_linear_constraints_on_real_numbers(light):
         assert explainer.check_certificate(explainer.certificate(result), resolve=True) == []
 
 
+def test_a_program_that_the_solver_refuses_is_no_proof(light):
+    x = X[risk(light.model, X) > 0.6][0]
+    level = rc.Linear({"x0": 1e25, "x3": 2e25}, "==", 1e25 * x[0] + 2e25 * x[3])
+    result = Explainer(light.model, X, [level]).explain(x, Target.probability("<=", 0.5))
+    assert result.status != "infeasible"
+
+
 @pytest.fixture(scope="module")
 def hard():
     rows, outcome = simulated(30, rows=3000)

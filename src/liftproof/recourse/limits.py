@@ -182,4 +182,9 @@ def _satisfiable(limits: Limits, x: np.ndarray | None) -> bool:
         constraints=(matrix * unit, least, most),
         options={"time_limit": 1.0},
     )
-    return solved.status != 2
+    return not is_infeasible(solved)
+
+
+def is_infeasible(solved: Any) -> bool:
+    """SciPy gives the same status to a program that HiGHS cannot take, which proves nothing."""
+    return solved.status == 2 and "infeasible" in solved.message

@@ -15,6 +15,7 @@ from scipy import sparse
 from scipy.optimize import milp
 
 from liftproof.recourse.cells import changed
+from liftproof.recourse.limits import is_infeasible
 from liftproof.recourse.search import Found, Options, interruptible
 from liftproof.recourse.solver import Solver
 from liftproof.recourse.targets import Interval
@@ -45,7 +46,7 @@ def cheapest_linked(
             program.exclude(point)
         solved = program.solve(options, deadline)
         nodes += solved.mip_node_count or 0
-        proved = math.inf if solved.status == 2 else solved.mip_dual_bound or 0
+        proved = math.inf if is_infeasible(solved) else solved.mip_dual_bound or 0
         bound = max(bound, min(proved, best.cost))
         if solved.x is None:
             break
