@@ -110,7 +110,7 @@ def test_splits_keep_both_arms_in_every_leaf(max_features):
     (batch,) = forest.fit(X, y, treated)._batches
     rows = np.flatnonzero(np.unpackbits(batch.drawn[0], bitorder="little"))
     leaves = [leaf_by_walking(batch, 0, codes) for codes in forest._codes[rows]]
-    leaf = np.unique(leaves, axis=0, return_inverse=True)[1]
+    leaf = np.unique(leaves, axis=0, return_inverse=True)[1].ravel()
     assert leaf.max() > 40  # Idle columns do not stunt the tree.
     assert np.bincount(2 * leaf + treated[rows]).min() >= 7
 

@@ -89,7 +89,7 @@ def open_arrays(data: Any) -> tuple[list[str], Callable[[int], Any]]:
         data = {key: [row.get(key) for row in data] for key in keys}
     elif fields := getattr(_dtype(data), "names", None):
         data = {field: data[field] for field in fields}
-    if isinstance(data, Mapping):
+    if isinstance(data, Mapping) and not hasattr(data, "toarray"):  # A sparse matrix may be a dict.
         return [str(key) for key in data], list(data.values()).__getitem__
     frame = as_frame(data)
     labels, native = frame.columns, frame.to_native()
