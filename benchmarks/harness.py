@@ -77,8 +77,7 @@ def main(cases: list[Case]) -> None:
         if sys.argv[1:] and sys.argv[1] not in case.name:
             continue
         for rows in case.sizes:
-            jobs = dict(case.prepare(rows))
-            ours = min(timings(jobs.pop("liftproof")))
-            peers = {name: min(timings(job)) for name, job in jobs.items()}
+            peers = {name: min(timings(job)) for name, job in case.prepare(rows).items()}
+            ours = peers.pop("liftproof")
             ratios = "".join(f"; {name} {t:.3g} s ({t / ours:.1f}x)" for name, t in peers.items())
             print(f"{case.name}, {rows:,} rows: {ours:.3g} s{ratios}", flush=True)

@@ -32,14 +32,13 @@ HEADER = (
 
 def measure(module, position, rows):
     """Ours runs before its peers, so that the peak memory is ours and the input's."""
-    jobs = dict(import_module(module).CASES[int(position)].prepare(int(rows)))
-    ours = timings(jobs.pop("liftproof"))
+    jobs = import_module(module).CASES[int(position)].prepare(int(rows))
+    ours = timings(jobs["liftproof"])
     peak = max(
         resource.getrusage(who).ru_maxrss
         for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
     )
-    others = {name: job for name, job in jobs.items() if not name.startswith("our ")}
-    peers = {name: min(timings(job)) for name, job in others.items()}
+    peers = {name: min(timings(job)) for name, job in jobs.items() if name != "liftproof"}
     print(json.dumps({"cold": ours[0], "warm": min(ours), "peak": peak / 1024, "peers": peers}))
 
 
