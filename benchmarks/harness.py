@@ -13,6 +13,9 @@ from dataclasses import dataclass
 
 Job = Callable[[], object]
 
+OURS = "liftproof"
+TURNS = 8
+
 
 @dataclass(frozen=True)
 class Case:
@@ -60,15 +63,21 @@ def cpu_seconds(job: Job) -> float:
     return float(result) if isinstance(result, Seconds) else used() - before
 
 
-def timings(job: Job, patience: float = 1.0) -> list[float]:
-    """Times of the cold call, then of up to twenty warm ones until `patience` is used up.
+def best_times(jobs: Mapping[str, Job], first: float) -> dict[str, float]:
+    """Each job's best time, given that of our `first` call.
 
-    A call so long that imports make no odds is not repeated.
+    The jobs take turns, so that a machine whose speed drifts favours none. A call so long that
+    imports make no odds is not repeated.
     """
-    times = [cpu_seconds(job)]
-    while times[0] < 15 and len(times) <= 20 and sum(times[1:]) < patience:
-        times.append(cpu_seconds(job))
-    return times
+    times = {name: [first if name == OURS else cpu_seconds(job)] for name, job in jobs.items()}
+    for _ in range(TURNS):
+        for name, job in jobs.items():
+            cold, *warm = times[name]
+            turn: list[float] = []
+            while cold < 15 and sum(warm) < 3 and len(turn) < 5 and sum(turn) < 0.2:
+                turn.append(cpu_seconds(job))
+            times[name] += turn
+    return {name: min(found) for name, found in times.items()}
 
 
 def main(cases: list[Case]) -> None:
@@ -77,7 +86,8 @@ def main(cases: list[Case]) -> None:
         if sys.argv[1:] and sys.argv[1] not in case.name:
             continue
         for rows in case.sizes:
-            peers = {name: min(timings(job)) for name, job in case.prepare(rows).items()}
-            ours = peers.pop("liftproof")
+            jobs = case.prepare(rows)
+            peers = best_times(jobs, cpu_seconds(jobs[OURS]))
+            ours = peers.pop(OURS)
             ratios = "".join(f"; {name} {t:.3g} s ({t / ours:.1f}x)" for name, t in peers.items())
             print(f"{case.name}, {rows:,} rows: {ours:.3g} s{ratios}", flush=True)

@@ -15,7 +15,7 @@ from importlib import import_module
 from math import log10
 from pathlib import Path
 
-from harness import timings
+from harness import OURS, best_times, cpu_seconds
 
 ONE_THREAD = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 HEADER = (
@@ -33,13 +33,14 @@ HEADER = (
 def measure(module, position, rows):
     """Ours runs before its peers, so that the peak memory is ours and the input's."""
     jobs = import_module(module).CASES[int(position)].prepare(int(rows))
-    ours = timings(jobs["liftproof"])
+    cold = cpu_seconds(jobs[OURS])
     peak = max(
         resource.getrusage(who).ru_maxrss
         for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
     )
-    peers = {name: min(timings(job)) for name, job in jobs.items() if name != "liftproof"}
-    print(json.dumps({"cold": ours[0], "warm": min(ours), "peak": peak / 1024, "peers": peers}))
+    peers = best_times(jobs, cold)
+    warm = peers.pop(OURS)
+    print(json.dumps({"cold": cold, "warm": warm, "peak": peak / 1024, "peers": peers}))
 
 
 def row(name, rows, found, smaller):
