@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from liftproof.estimate import Estimate
-from liftproof.stored import plain_fields
+from liftproof.stored import plain_fields, with_tuples
 from liftproof.study.candidates import Candidate
 from liftproof.study.source import Design
 
@@ -47,12 +47,10 @@ class Decision:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Decision":
-        rebuilt = {
-            "gain": Estimate(**stored["gain"]),
-            "over_blankets": tuple(Estimate(**gain) for gain in stored["over_blankets"]),
-            "beaten": tuple(stored["beaten"]),
-        }
-        return cls(**{**stored, **rebuilt})
+        values = with_tuples(stored)
+        values["gain"] = Estimate(**stored["gain"])
+        values["over_blankets"] = tuple(Estimate(**gain) for gain in stored["over_blankets"])
+        return cls(**values)
 
 
 @dataclass(frozen=True)
