@@ -10,7 +10,8 @@ from liftproof.effects.crossfit import Constant, Foreign, Numeric
 from liftproof.errors import InputError, listing
 from liftproof.table import Feature, match_label
 from liftproof.table.labels import label_of
-from liftproof.trees.flat import Ensemble, FlatTree
+from liftproof.trees.ensemble import Ensemble
+from liftproof.trees.flat import FlatTree
 from liftproof.trees.importers import TreeModel, from_model
 from liftproof.trees.importers.assembly import assemble
 

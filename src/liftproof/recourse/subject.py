@@ -12,7 +12,8 @@ from liftproof.errors import InputError
 from liftproof.recourse.limits import Limits
 from liftproof.recourse.stairs import Slope, slopes_of
 from liftproof.table import Column, Feature
-from liftproof.trees.flat import Ensemble, FlatTree
+from liftproof.trees.ensemble import Ensemble
+from liftproof.trees.flat import FlatTree
 from liftproof.trees.importers import TreeModel, from_model
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from liftproof.stored import plain_fields
 from liftproof.study.source import Rows
 from liftproof.trees.binning import Binner
-from liftproof.trees.flat import Ensemble
+from liftproof.trees.ensemble import Ensemble
 from liftproof.trees.least_squares import boost
 
 FOLDS = 5

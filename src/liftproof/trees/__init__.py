@@ -7,7 +7,7 @@ _HOMES = {
     "Branch": "flat",
     "Chain": "derived",
     "DIALECTS": "sql",
-    "Ensemble": "flat",
+    "Ensemble": "ensemble",
     "FlatTree": "flat",
     "Interval": "rules",
     "Leaf": "flat",

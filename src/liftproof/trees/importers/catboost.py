@@ -11,7 +11,8 @@ import numpy as np
 
 from liftproof.errors import InputError
 from liftproof.table.columns import Feature
-from liftproof.trees.flat import Ensemble, FlatTree
+from liftproof.trees.ensemble import Ensemble
+from liftproof.trees.flat import FlatTree
 from liftproof.trees.importers.assembly import (
     assemble,
     described,

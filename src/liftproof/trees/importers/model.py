@@ -12,7 +12,7 @@ from liftproof import stored
 from liftproof.errors import InputError
 from liftproof.table import Feature, encode
 from liftproof.table.arrays import as_array, is_bare
-from liftproof.trees.flat import Ensemble
+from liftproof.trees.ensemble import Ensemble
 
 SCHEMA, VERSION = "tree-model", 1
 Link = Literal["identity", "logit", "probability"]

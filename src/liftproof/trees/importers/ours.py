@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from liftproof.trees.flat import Ensemble, FlatTree
+from liftproof.trees.ensemble import Ensemble
+from liftproof.trees.flat import FlatTree
 from liftproof.trees.importers.assembly import unsupported
 from liftproof.trees.importers.model import TreeModel
 
